@@ -1,0 +1,79 @@
+//! Time, real or under a test's control.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+/// The cap on every configured span, which keeps all sums of them far from overflow.
+pub(crate) const TEN_YEARS: Duration = Duration::from_hours(3653 * 24);
+
+/// Microseconds since a clock started.
+pub(crate) type Micros = u64;
+
+#[inline]
+pub(crate) fn micros(span: Duration) -> Micros {
+    span.as_secs().saturating_mul(1_000_000).saturating_add(span.subsec_micros().into())
+}
+
+/// A clock that moves only when a test advances it.
+///
+/// It governs windows in memory and the expiry of tokens. Waits, timeouts and shared stores keep real time.
+///
+/// ```
+/// use std::time::Duration;
+/// use repeat_submit::{Call, Guard, TestClock};
+///
+/// # #[tokio::main] async fn main() {
+/// let clock = TestClock::new();
+/// let guard = Guard::builder().clock(&clock).memory();
+/// let claim = || Call::named("export").guard(&guard).interval_ms(60_000).claim();
+///
+/// claim().await.unwrap().succeed().await;
+/// assert!(claim().await.is_err());
+/// clock.advance(Duration::from_secs(60));
+/// assert!(claim().await.is_ok());
+/// # }
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct TestClock(Arc<AtomicU64>);
+
+impl TestClock {
+    /// A clock that stands still. Its clones move with it.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Moves the clock forward.
+    pub fn advance(&self, by: Duration) {
+        self.0.fetch_add(micros(by), Ordering::SeqCst);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Clock {
+    Real(Instant),
+    Test(TestClock),
+}
+
+impl Clock {
+    pub(crate) fn real() -> Self {
+        Self::Real(Instant::now())
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Micros {
+        match self {
+            Self::Real(start) => micros(start.elapsed()),
+            Self::Test(clock) => clock.0.load(Ordering::SeqCst),
+        }
+    }
+
+    /// The time since an epoch that all nodes share.
+    pub(crate) fn wall(&self) -> Duration {
+        match self {
+            Self::Real(_) => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            Self::Test(_) => Duration::from_micros(self.now()),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What makes two calls the same call.
+
+mod client_key;
+mod crates;
+mod hasher;
+pub(crate) mod name;
+#[cfg(feature = "serde")]
+mod serde;
+mod std_types;
+mod writer;
+
+pub use client_key::ClientKey;
+pub(crate) use hasher::{Algorithm, Digest, Fingerprint};
+#[cfg(feature = "serde")]
+pub use serde::Serde;
+pub use writer::KeyWriter;
+pub(crate) use writer::Tag;
+
+/// A value that can be part of a call's key.
+///
+/// Equal values must write the same thing and different values different things. Derive it where you can. By hand,
+/// write the fields that identify the value, in a fixed order:
+///
+/// ```
+/// use repeat_submit::{KeyPart, KeyWriter};
+///
+/// struct Email(String);
+///
+/// impl KeyPart for Email {
+///     fn write_key(&self, key: &mut KeyWriter) {
+///         self.0.to_lowercase().write_key(key);
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of the key",
+    label = "every argument is in the key, and this one is no `KeyPart`",
+    note = "if the type is yours, add `#[derive(KeyPart)]` to it",
+    note = "if it is another crate's, enable that crate's feature of `repeat-submit` (`uuid`, `serde_json`, `axum`, ...)",
+    note = "if it identifies the caller, key its id: `scope = user.id, ignore = [user]`",
+    note = "if it is shared state, leave it out: `ignore = [db]`",
+    note = "if it is a stream, read it first and guard a function that takes its content"
+)]
+pub trait KeyPart {
+    /// Rules out `dyn KeyPart`: a key holds no type names, so `Ship { id }` and `Refund { id }` would collide in it.
+    #[doc(hidden)]
+    const NOT_DYN: () = ();
+
+    /// Writes what identifies this value.
+    fn write_key(&self, key: &mut KeyWriter);
+
+    /// Lets a byte slice be written in one piece.
+    #[doc(hidden)]
+    fn write_slice(items: &[Self], key: &mut KeyWriter)
+    where
+        Self: Sized,
+    {
+        key.sequence(items);
+    }
+}
+
+/// Implements [`KeyPart`] for types that are identified by a simpler value.
+macro_rules! keyed_by {
+    ($($([$($generics:tt)*])? for $type:ty => |$value:ident| $part:expr;)*) => {$(
+        impl<$($($generics)*)?> $crate::KeyPart for $type {
+            #[inline]
+            fn write_key(&self, key: &mut $crate::KeyWriter) {
+                let $value = self;
+                $crate::KeyPart::write_key(&$part, key);
+            }
+        }
+    )*};
+}
+pub(crate) use keyed_by;

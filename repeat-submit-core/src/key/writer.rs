@@ -1,0 +1,164 @@
+//! The encoding of values into a key. It is a stored format: `docs/formats.md` describes it and golden vectors pin it.
+
+use std::fmt;
+
+use super::KeyPart;
+use super::hasher::{Algorithm, Digest, Hasher};
+use crate::{Reason, Rejection};
+
+/// How many collections and boxes may enclose a value. The limit keeps a client's input from exhausting the stack.
+const MAX_DEPTH: u16 = 256;
+
+/// Stands before each value, so that no two lists of values have the same bytes.
+#[derive(Clone, Copy)]
+pub(crate) enum Tag {
+    False = 0,
+    True = 1,
+    Natural = 2,
+    Negative = 3,
+    WideNatural = 4,
+    WideNegative = 5,
+    Float = 6,
+    Text = 7,
+    Bytes = 8,
+    None = 9,
+    Some = 10,
+    Variant = 11,
+    Sequence = 12,
+    Unordered = 13,
+    End = 14,
+    Arguments = 15,
+    IdempotencyKey = 16,
+    Token = 17,
+}
+
+/// Receives the parts of a key. See [`KeyPart`].
+pub struct KeyWriter {
+    hasher: Hasher,
+    depth: u16,
+    /// Why this value has no key. Once set, nothing more is visited.
+    fault: Option<&'static str>,
+}
+
+impl KeyWriter {
+    /// Writes which variant of an enum the following fields belong to.
+    #[inline]
+    pub fn variant(&mut self, name: &str) {
+        self.counted_bytes(Tag::Variant, name.as_bytes());
+    }
+
+    /// Writes any number of items whose order matters.
+    pub fn sequence(&mut self, items: impl IntoIterator<Item: KeyPart>) {
+        self.nested(|key| {
+            key.tag(Tag::Sequence);
+            let mut count = 0;
+            for item in items {
+                item.write_key(key);
+                count += 1;
+            }
+            key.counted(Tag::End, count);
+        });
+    }
+
+    /// Writes any number of items whose order does not matter, such as a map's `(key, value)` pairs.
+    pub fn unordered(&mut self, items: impl IntoIterator<Item: KeyPart>) {
+        self.nested(|key| {
+            let digests = items.into_iter().map(|item| key.digest_apart(|key| item.write_key(key))).collect();
+            key.sorted(digests);
+        });
+    }
+
+    /// Hashes what `write` writes.
+    #[inline]
+    pub(crate) fn digest(algorithm: Algorithm, write: impl FnOnce(&mut Self)) -> Result<Digest, Rejection> {
+        let mut key = Self { hasher: Hasher::new(algorithm), depth: 0, fault: None };
+        write(&mut key);
+        match key.fault {
+            None => Ok(key.hasher.finish()),
+            Some(fault) => Err(Rejection::saying(Reason::InvalidKey, fault)),
+        }
+    }
+
+    /// Hashes one item of an unordered collection.
+    pub(super) fn digest_apart(&mut self, write: impl FnOnce(&mut Self)) -> Digest {
+        let mut item = Self { hasher: Hasher::new(self.hasher.algorithm), depth: self.depth, fault: self.fault };
+        write(&mut item);
+        self.fault = item.fault;
+        item.hasher.finish()
+    }
+
+    pub(super) fn sorted(&mut self, mut digests: Vec<Digest>) {
+        digests.sort_unstable();
+        self.counted_bytes(Tag::Unordered, digests.as_flattened());
+    }
+
+    /// Visits what a box or a collection holds: the only ways in which a type can contain itself.
+    #[inline]
+    pub(super) fn nested(&mut self, write: impl FnOnce(&mut Self)) {
+        if self.depth == MAX_DEPTH {
+            self.fail("The submission is nested more than 256 levels deep.");
+        }
+        if self.fault.is_none() {
+            self.depth += 1;
+            write(self);
+            self.depth -= 1;
+        }
+    }
+
+    pub(super) fn fail(&mut self, fault: &'static str) {
+        self.fault.get_or_insert(fault);
+    }
+
+    #[inline]
+    pub(crate) fn tag(&mut self, tag: Tag) {
+        self.hasher.write(&[tag as u8]);
+    }
+
+    /// Equal integers are written alike whatever their type, so keys do not depend on the platform's `usize`.
+    #[inline]
+    pub(super) fn integer(&mut self, negative: bool, magnitude: u128) {
+        if let Ok(magnitude) = u64::try_from(magnitude) {
+            self.word(if negative { Tag::Negative } else { Tag::Natural }, magnitude);
+        } else {
+            self.tag(if negative { Tag::WideNegative } else { Tag::WideNatural });
+            self.hasher.write(&magnitude.to_le_bytes());
+        }
+    }
+
+    #[inline]
+    pub(super) fn float(&mut self, value: f64) {
+        const QUIET_NAN: u64 = 0x7ff8 << 48;
+        // Adding zero turns -0.0 into 0.0.
+        self.word(Tag::Float, if value.is_nan() { QUIET_NAN } else { (value + 0.0).to_bits() });
+    }
+
+    #[inline]
+    pub(super) fn counted_bytes(&mut self, tag: Tag, bytes: &[u8]) {
+        self.counted(tag, bytes.len());
+        self.hasher.write(bytes);
+    }
+
+    #[inline]
+    pub(super) fn counted(&mut self, tag: Tag, count: usize) {
+        match u8::try_from(count) {
+            Ok(count) if count < u8::MAX => self.hasher.write(&[tag as u8, count]),
+            _ => {
+                self.hasher.write(&[tag as u8, u8::MAX]);
+                self.hasher.write(&(count as u64).to_le_bytes());
+            }
+        }
+    }
+
+    #[inline]
+    fn word(&mut self, tag: Tag, word: u64) {
+        let mut bytes = [tag as u8; 9];
+        bytes[1..].copy_from_slice(&word.to_le_bytes());
+        self.hasher.write(&bytes);
+    }
+}
+
+impl fmt::Debug for KeyWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyWriter").finish_non_exhaustive()
+    }
+}

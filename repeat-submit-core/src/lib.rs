@@ -1,0 +1,47 @@
+//! The runtime behind `#[repeat_submit]`. Depend on the `repeat-submit` crate, which re-exports all of it.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+// Some of the life cycle serves only shared stores.
+#![cfg_attr(not(feature = "tokio"), allow(dead_code))]
+
+mod call;
+mod clock;
+mod connect;
+mod guard;
+mod key;
+mod observe;
+mod rejection;
+mod returns;
+mod run;
+pub mod store;
+
+pub use call::{Call, Policy};
+pub use clock::TestClock;
+pub use connect::ConnectError;
+pub use guard::{Builder, Guard, InstallError, Scoped, TokenError};
+#[cfg(feature = "serde")]
+pub use key::Serde;
+pub use key::{ClientKey, KeyPart, KeyWriter};
+pub use rejection::{Reason, Rejection};
+pub use returns::Outcome;
+#[cfg(feature = "tokio")]
+pub use run::Detached;
+pub use run::{Claim, Judge, Permit, Run, Settling};
+#[doc(inline)]
+pub use store::Store;
+
+/// What the macros' output uses. Not public API: it changes with the macro crate, which is pinned to this version.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(feature = "tokio")]
+    pub use crate::returns::detach::Detach;
+    pub use crate::returns::detach::{InPlace, argument};
+    pub use crate::returns::opaque::{converted, map};
+    pub use crate::returns::returns;
+
+    /// Calls a `#[key_part(with = ..)]` closure. The bound tells the closure its argument's type.
+    #[inline]
+    pub fn apply<'a, T, R>(with: impl FnOnce(&'a T) -> R, field: &'a T) -> R {
+        with(field)
+    }
+}

@@ -1,0 +1,117 @@
+//! Runs a body under a permit, and settles the permit by the body's result.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use super::permit::Ending;
+use super::{Permit, Settling};
+
+/// Encodes a result for replay, and leaves it whole for its caller.
+pub(crate) type Save<R> = fn(&mut R) -> Option<Vec<u8>>;
+
+/// Tells [`Permit::run`] whether a result of type `R` is a failure.
+///
+/// `Parked` is what the future holds while a shared store releases the key: the result, or nothing at all after
+/// [`release_in_background`](Self::release_in_background).
+pub struct Judge<R, Parked = R> {
+    is_failure: fn(&R) -> bool,
+    save: Save<R>,
+    park: fn(R) -> Result<Parked, R>,
+    unpark: fn(Parked) -> R,
+}
+
+impl<R> Judge<R> {
+    /// Judges by `is_failure`, such as [`Result::is_err`].
+    #[inline]
+    pub fn new(is_failure: fn(&R) -> bool) -> Self {
+        Self { is_failure, save: |_| None, park: Ok, unpark: |result| result }
+    }
+
+    /// Returns the result without waiting for a shared store to release the key. The future is then `Send` even if the
+    /// result is not, but a prompt retry on another node may still be refused as `InFlight`.
+    #[inline]
+    #[must_use]
+    pub fn release_in_background(self) -> Judge<R, Infallible> {
+        Judge { is_failure: self.is_failure, save: self.save, park: Err, unpark: |never| match never {} }
+    }
+
+    #[cfg(feature = "replay")]
+    #[inline]
+    pub(crate) fn saving(self, save: Save<R>) -> Self {
+        Self { save, ..self }
+    }
+}
+
+impl<R, Parked> Judge<R, Parked> {
+    #[inline]
+    fn settle(&self, permit: Permit, result: &mut R) -> Settling {
+        if (self.is_failure)(result) { permit.fail() } else { permit.succeed_saving(|| (self.save)(result)) }
+    }
+}
+
+impl Permit {
+    /// Runs `body`, and succeeds or fails as `judge` says of its result.
+    ///
+    /// If the future is dropped or panics in the body, the call was interrupted. If it is dropped before its first poll,
+    /// the key is free at once.
+    #[inline]
+    pub fn run<R, Parked, F: Future<Output = R>>(mut self, body: F, judge: Judge<R, Parked>) -> Run<F, R, Parked> {
+        self.on_drop = Ending::NeverBegan;
+        Run { body, permit: Some(self), judge, parked: None }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// The future of [`Permit::run`].
+    // Written by hand, because an `async fn` would hold the body twice.
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Run<F, R, Parked> {
+        // Before the permit, so that a dropped body's destructors run while the key is still held.
+        #[pin]
+        body: F,
+        permit: Option<Permit>,
+        judge: Judge<R, Parked>,
+        parked: Option<Box<(Parked, Settling)>>,
+    }
+}
+
+impl<R, Parked, F: Future<Output = R>> Future for Run<F, R, Parked> {
+    type Output = R;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
+        let this = self.project();
+        if let Some(permit) = this.permit {
+            permit.on_drop = Ending::Interrupted;
+            let mut result = ready!(this.body.poll(cx));
+            let settling = this.permit.take().map_or(Settling::DONE, |permit| this.judge.settle(permit, &mut result));
+            if settling.0.is_none() {
+                return Poll::Ready(result);
+            }
+            match (this.judge.park)(result) {
+                Ok(parked) => *this.parked = Some(Box::new((parked, settling))),
+                Err(result) => return Poll::Ready(result),
+            }
+        }
+        let mut parked = this.parked.take().expect("a `Run` was polled after it finished");
+        if Pin::new(&mut parked.1).poll(cx).is_pending() {
+            *this.parked = Some(parked);
+            return Poll::Pending;
+        }
+        Poll::Ready((this.judge.unpark)(parked.0))
+    }
+}
+
+impl<R, Parked> fmt::Debug for Judge<R, Parked> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Judge").finish_non_exhaustive()
+    }
+}
+
+impl<F, R, Parked> fmt::Debug for Run<F, R, Parked> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").field("permit", &self.permit).finish_non_exhaustive()
+    }
+}

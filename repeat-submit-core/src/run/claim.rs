@@ -1,0 +1,114 @@
+//! Asks for a key, and answers with a permit or a rejection.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::{fmt, mem};
+
+use super::{Attempt, BoxFuture, Permit, Request, wait};
+use crate::store::Phase;
+use crate::{Guard, Rejection, observe};
+
+/// The future of [`Call::claim`](crate::Call::claim). Dropped at any point, it leaves the key free.
+#[must_use = "futures do nothing unless awaited"]
+pub struct Claim(Step);
+
+enum Step {
+    New(Request),
+    Invalid(Rejection),
+    /// Only a call that has to wait, for a store or for another call, pays for an allocation.
+    Waiting(BoxFuture<'static, Result<Permit, Rejection>>),
+    Done,
+}
+
+impl Claim {
+    #[inline]
+    pub(crate) fn new(name: &'static str, request: Result<Request, Rejection>) -> Self {
+        Self(match request {
+            Ok(request) => Step::New(request),
+            Err(rejection) => Step::Invalid(refuse(name, rejection)),
+        })
+    }
+
+    /// The guard that will be asked, if it has not been yet.
+    pub(crate) fn guard(&self) -> Option<&Guard> {
+        match &self.0 {
+            Step::New(request) => Some(&request.guard),
+            _ => None,
+        }
+    }
+}
+
+impl Future for Claim {
+    type Output = Result<Permit, Rejection>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut waiting = match mem::replace(&mut self.0, Step::Done) {
+            Step::New(request) => match attempt_in_memory(&request) {
+                Some(Attempt::Held(holder)) if request.waits_for(&holder) => Box::pin(claim(request)),
+                Some(attempt) => return Poll::Ready(conclude(request, attempt)),
+                None => Box::pin(claim(request)),
+            },
+            Step::Invalid(rejection) => return Poll::Ready(Err(rejection)),
+            Step::Waiting(waiting) => waiting,
+            Step::Done => panic!("a `Claim` was polled after it finished"),
+        };
+        let poll = waiting.as_mut().poll(cx);
+        if poll.is_pending() {
+            self.0 = Step::Waiting(waiting);
+        }
+        poll
+    }
+}
+
+async fn claim(request: Request) -> Result<Permit, Rejection> {
+    let attempt = match attempt(&request, false).await {
+        Attempt::Held(holder) if request.waits_for(&holder) => wait::for_outcome(&request, holder).await,
+        attempt => attempt,
+    };
+    conclude(request, attempt)
+}
+
+/// Tries once. `known_held` says that the shared store was last seen holding this key for another call.
+pub(super) async fn attempt(request: &Request, known_held: bool) -> Attempt {
+    match &request.guard.state().remote {
+        Some(remote) => Arc::clone(remote).attempt(request, known_held).await,
+        None => claim_memory(request),
+    }
+}
+
+/// Tries once, unless that takes a shared store.
+#[inline]
+fn attempt_in_memory(request: &Request) -> Option<Attempt> {
+    request.guard.state().remote.is_none().then(|| claim_memory(request))
+}
+
+#[inline]
+fn claim_memory(request: &Request) -> Attempt {
+    if request.guard.state().enabled {
+        request.memory().claim(request.memory_key(), Phase::Running, request.fingerprint).into()
+    } else {
+        Attempt::Admitted(None)
+    }
+}
+
+#[inline]
+fn conclude(request: Request, attempt: Attempt) -> Result<Permit, Rejection> {
+    match attempt {
+        Attempt::Admitted(lease) => Ok(Permit::new(request, lease)),
+        Attempt::Held(holder) => Err(refuse(request.name, request.refusal(holder))),
+        Attempt::Refused(rejection) => Err(refuse(request.name, rejection)),
+    }
+}
+
+#[inline]
+fn refuse(name: &'static str, rejection: Rejection) -> Rejection {
+    observe::refusal(name, &rejection);
+    rejection
+}
+
+impl fmt::Debug for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Claim").finish_non_exhaustive()
+    }
+}

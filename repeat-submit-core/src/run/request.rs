@@ -1,0 +1,180 @@
+//! A call with its key computed and its defaults applied.
+
+use std::time::Duration;
+
+use crate::clock::TEN_YEARS;
+use crate::key::{Algorithm, Digest, Fingerprint, KeyPart, KeyWriter, Tag, name};
+use crate::store::memory::{Key, Memory};
+use crate::store::{Phase, Record};
+use crate::{Guard, Policy, Reason, Rejection};
+
+const WINDOW: Duration = Duration::from_secs(5);
+const IDEMPOTENCY_WINDOW: Duration = Duration::from_hours(24);
+const REPLAY_WAIT: Duration = Duration::from_secs(10);
+
+/// What the caller chose.
+pub(crate) struct Options<'a> {
+    pub(crate) name: &'static str,
+    pub(crate) guard: Option<&'a Guard>,
+    pub(crate) identity: Identity<'a>,
+    pub(crate) window: Option<Duration>,
+    pub(crate) wait: Option<Duration>,
+    pub(crate) on_error: Policy,
+    pub(crate) on_interrupt: Policy,
+    pub(crate) replay: bool,
+}
+
+/// What identifies a call, beside its scope.
+#[derive(Clone, Copy)]
+pub(crate) enum Identity<'a> {
+    Arguments,
+    IdempotencyKey(Option<&'a str>),
+    Token(Option<&'a str>),
+}
+
+impl Options<'_> {
+    #[inline]
+    pub(crate) fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            guard: None,
+            identity: Identity::Arguments,
+            window: None,
+            wait: None,
+            on_error: Policy::Release,
+            on_interrupt: Policy::Hold,
+            replay: false,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub(crate) guard: Guard,
+    pub(crate) name: &'static str,
+    pub(crate) digest: Digest,
+    /// Set when a client's key or a token identifies the call.
+    pub(crate) fingerprint: Option<Fingerprint>,
+    pub(crate) window: Duration,
+    pub(crate) wait: Duration,
+    pub(crate) on_error: Policy,
+    pub(crate) on_interrupt: Policy,
+    pub(crate) replay: bool,
+    has_token: bool,
+}
+
+type Parts<'a> = &'a dyn Fn(&mut KeyWriter);
+
+impl Request {
+    pub(crate) fn new(options: &Options<'_>, scope: Parts<'_>, arguments: Parts<'_>) -> Result<Self, Rejection> {
+        let default_wait = if options.replay { REPLAY_WAIT } else { Duration::ZERO };
+        let mut request = Self {
+            guard: options.guard.map_or_else(Guard::current, Guard::clone),
+            name: options.name,
+            digest: Digest::default(),
+            fingerprint: None,
+            window: options.window.unwrap_or(WINDOW).min(TEN_YEARS),
+            wait: options.wait.unwrap_or(default_wait).min(TEN_YEARS),
+            on_error: options.on_error,
+            on_interrupt: options.on_interrupt,
+            replay: options.replay,
+            has_token: false,
+        };
+        if request.guard.state().enabled {
+            request.identify(options, scope, arguments)?;
+        }
+        Ok(request)
+    }
+
+    /// Computes the digest and the fingerprint. What is hashed here is a stored format.
+    #[inline]
+    fn identify(&mut self, options: &Options<'_>, scope: Parts<'_>, arguments: Parts<'_>) -> Result<(), Rejection> {
+        let guard = self.guard.state();
+        let name = match guard.algorithm {
+            Algorithm::Local(_) => self.name.into(),
+            Algorithm::Stable(_) => name::portable(self.name),
+        };
+        let digest = |name: &str, tag, identity: Parts<'_>| {
+            KeyWriter::digest(guard.algorithm, |key| {
+                name.write_key(key);
+                scope(key);
+                key.tag(tag);
+                identity(key);
+            })
+        };
+
+        self.digest = match options.identity {
+            Identity::Arguments | Identity::IdempotencyKey(None) => {
+                if matches!(options.identity, Identity::IdempotencyKey(_)) {
+                    // The long window was meant for keys: the same order twice in a day may well be two orders.
+                    self.window = self.window.min(WINDOW);
+                }
+                self.digest = digest(&name, Tag::Arguments, arguments)?;
+                return Ok(());
+            }
+            Identity::IdempotencyKey(Some(text)) => {
+                if text.trim().is_empty() {
+                    return Err(Reason::InvalidKey.into());
+                }
+                if options.window.is_none() {
+                    self.window = IDEMPOTENCY_WINDOW;
+                }
+                digest(&name, Tag::IdempotencyKey, &|key| text.write_key(key))?
+            }
+            Identity::Token(text) => {
+                let token = guard.verify_token(text.unwrap_or_default(), scope)?;
+                self.window = self.window.max(token.spent_for);
+                self.has_token = true;
+                // With no name in the key, a token runs one call in all, and not one per function.
+                digest("", Tag::Token, &|key| token.body.write_key(key))?
+            }
+        };
+        // Salted with the digest, so that a reader of the store cannot tell which calls had the same arguments.
+        let fingerprint = digest(&name, Tag::Arguments, &|key| {
+            self.digest.write_key(key);
+            arguments(key);
+        })?;
+        self.fingerprint = fingerprint.first_chunk().copied();
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.guard.state().memory
+    }
+
+    #[inline]
+    pub(crate) fn memory_key(&self) -> Key {
+        match &self.guard.state().rehash {
+            None => Key::new(&self.digest),
+            Some(secret) => Key::new(&secret.hash(&self.digest)),
+        }
+    }
+
+    /// What this call leaves behind if it ends in `phase` and holds its key.
+    #[inline]
+    pub(crate) fn record(&self, phase: Phase) -> Option<Record> {
+        (!self.window.is_zero()).then(|| Record::new(phase, self.fingerprint, self.window))
+    }
+
+    /// Whether to wait for the call that `holder` describes.
+    #[inline]
+    pub(super) fn waits_for(&self, holder: &Record) -> bool {
+        !self.wait.is_zero() && !holder.phase.is_finished() && holder.fingerprint == self.fingerprint
+    }
+
+    /// What this call is told when `holder` has its key.
+    #[inline]
+    pub(crate) fn refusal(&self, holder: Record) -> Rejection {
+        // A spent token never comes free.
+        let retry_after = (!self.has_token).then_some(holder.remaining);
+        match holder.phase {
+            _ if holder.fingerprint != self.fingerprint => Reason::Mismatch.into(),
+            Phase::Asking | Phase::Running => Reason::InFlight.into(),
+            Phase::Completed => {
+                Rejection::duplicate(Reason::Completed, retry_after, holder.result.filter(|_| self.replay))
+            }
+            Phase::Interrupted => Rejection::duplicate(Reason::Interrupted, retry_after, None),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Claims a key in memory, and then in the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Shared, Stake};
+use crate::run::{Attempt, Request};
+use crate::store::memory::{Claimed, Key};
+use crate::store::{Phase, Record, Store, StoreError, Ticket, format};
+use crate::{Rejection, observe};
+
+/// The pauses before a claim is sent again: enough to get over a broken connection, and short of the timeout.
+const RESEND_AFTER: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(50)];
+
+enum Answer {
+    /// The key is ours, with a lease that began no earlier than this.
+    Granted(Instant),
+    Held(Record),
+    Unreadable(StoreError),
+}
+
+impl<S: Store> Shared<S> {
+    /// One call on this node asks the store at a time. Its duplicates wait for the answer, since until then nobody
+    /// knows whether they are duplicates.
+    pub(super) async fn claim(self: &Arc<Self>, request: &Request, known_held: bool) -> Attempt {
+        let (start, memory, key) = (Instant::now(), request.memory(), request.memory_key());
+        // An answer to a question that was sent before this call arrived may be out of date.
+        let mut is_fresh = false;
+        loop {
+            match memory.claim(key, Phase::Asking, None) {
+                Claimed::Acquired => return self.lead(request, key, start, known_held).await,
+                Claimed::Held(Record { phase: Phase::Asking, .. }) => {}
+                claimed => return claimed.into(),
+            }
+            let Some(signal) = memory.watch(key, Phase::Asking) else { continue };
+            match self.timed(start, async { Ok(signal.wait().await) }).await {
+                Ok(Some(holder)) if is_fresh => return Attempt::Held(holder.clone()),
+                Ok(_) => is_fresh = true,
+                Err(late) => return Attempt::Refused(Rejection::unavailable(late)),
+            }
+        }
+    }
+
+    async fn lead(self: &Arc<Self>, request: &Request, key: Key, start: Instant, known_held: bool) -> Attempt {
+        let mut question =
+            Question { shared: self, request, key: Some(key), stake: self.stake(request), unanswered: false };
+        let answer = if self.backlog.is_full() {
+            Err("too many writes are waiting for the store".into())
+        } else {
+            self.timed(start, question.ask()).await
+        };
+        match answer {
+            Ok(Answer::Granted(at)) => {
+                question.unanswered = false;
+                question.admit();
+                Attempt::Admitted(Some(self.leases.begin(request.name, question.stake.clone(), at)))
+            }
+            Ok(Answer::Held(holder)) => {
+                question.tell(&holder);
+                Attempt::Held(holder)
+            }
+            // A fingerprint means a token or an idempotency key, whose promise memory alone cannot keep.
+            Err(cause) if self.fail_open && request.fingerprint.is_none() && !known_held => {
+                observe::trouble(request.name, "failed_open", &cause);
+                question.admit();
+                Attempt::Admitted(None)
+            }
+            Ok(Answer::Unreadable(cause)) | Err(cause) => Attempt::Refused(Rejection::unavailable(cause)),
+        }
+    }
+}
+
+/// A claim on its way. However it ends, also by being dropped, it leaves nothing behind that no call owns.
+struct Question<'a, S: Store> {
+    shared: &'a Arc<Shared<S>>,
+    request: &'a Request,
+    /// The key in memory, until it is handed on.
+    key: Option<Key>,
+    stake: Stake,
+    /// Whether a claim was sent that the store may have applied, or may yet apply.
+    unanswered: bool,
+}
+
+impl<S: Store> Question<'_, S> {
+    async fn ask(&mut self) -> Result<Answer, StoreError> {
+        let mut pauses = RESEND_AFTER.into_iter();
+        loop {
+            match self.ask_once().await {
+                Ok(Some(answer)) => return Ok(answer),
+                Ok(None) => tokio::task::yield_now().await,
+                Err(cause) => sleep(pauses.next().ok_or(cause)?).await,
+            }
+        }
+    }
+
+    /// Returns `None` if the question must be put again.
+    async fn ask_once(&mut self) -> Result<Option<Answer>, StoreError> {
+        let (shared, sent) = (self.shared, Instant::now());
+        let was_unanswered = std::mem::replace(&mut self.unanswered, true);
+        let Some(held) = shared.store.claim(&self.stake.ticket, self.stake.ttl).await? else {
+            // After a long wait for a lock, a claim can arrive with its lease used up.
+            return Ok((sent.elapsed() < shared.lease / 2).then_some(Answer::Granted(sent)));
+        };
+        self.unanswered = was_unanswered;
+
+        let format::Decoded { mut record, unsettled_by } = match format::decode(&held) {
+            Ok(decoded) => decoded,
+            Err(cause) => return Ok(Some(Answer::Unreadable(cause))),
+        };
+        if unsettled_by.is_some_and(|owner| owner.node == shared.node) {
+            // This guard made that claim, and yet the key was free in its memory: only the release is late.
+            shared.store.release(&Ticket::new(self.request.digest, held.value, shared.timeout)).await?;
+            return Ok(None);
+        }
+        record.remaining = record.remaining.saturating_sub(sent.elapsed());
+        Ok(Some(Answer::Held(record)))
+    }
+
+    fn admit(&mut self) {
+        if let Some(key) = self.key.take() {
+            self.request.memory().advance(key, Phase::Running, self.request.fingerprint);
+        }
+    }
+
+    /// Passes the store's answer to this node's duplicates, and keeps it if it can no longer change.
+    fn tell(&mut self, holder: &Record) {
+        let memory = self.request.memory();
+        match self.key.take() {
+            Some(key) if holder.phase == Phase::Completed && memory.has_room_to_copy(holder) => {
+                memory.finish(key, holder);
+            }
+            Some(key) => memory.release(key, Some(holder)),
+            None => {}
+        }
+    }
+}
+
+impl<S: Store> Drop for Question<'_, S> {
+    fn drop(&mut self) {
+        if let Some(key) = self.key {
+            self.request.memory().release(key, None);
+        }
+        if self.unanswered {
+            self.shared.withdraw(self.request, self.stake.clone());
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Keeps the claims of running calls alive.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::{Shared, Stake};
+use crate::observe;
+use crate::run::LeaseId;
+use crate::store::Store;
+
+/// Often enough that a renewal can fail several times before the lease runs out.
+const CHECKS_PER_LEASE: u32 = 12;
+const RENEWALS_AT_ONCE: usize = 256;
+
+pub(super) struct Leases {
+    running: Mutex<HashMap<LeaseId, Lease>>,
+    renewals: Semaphore,
+}
+
+pub(super) struct Lease {
+    name: &'static str,
+    pub(super) stake: Stake,
+    /// When the last claim or renewal that succeeded was sent.
+    confirmed: Instant,
+    renewing: bool,
+    lost: bool,
+}
+
+impl Default for Leases {
+    fn default() -> Self {
+        Self { running: Mutex::default(), renewals: Semaphore::new(RENEWALS_AT_ONCE) }
+    }
+}
+
+impl Leases {
+    pub(super) fn begin(&self, name: &'static str, stake: Stake, confirmed: Instant) -> LeaseId {
+        let id = stake.owner.serial;
+        self.running.lock().insert(id, Lease::new(name, stake, confirmed));
+        id
+    }
+
+    /// Stops renewing.
+    pub(super) fn end(&self, id: LeaseId, length: Duration) -> Option<Lease> {
+        let mut lease = self.running.lock().remove(&id)?;
+        lease.check_lapse(length);
+        Some(lease)
+    }
+}
+
+impl Lease {
+    pub(super) fn new(name: &'static str, stake: Stake, confirmed: Instant) -> Self {
+        Self { name, stake, confirmed, renewing: false, lost: false }
+    }
+
+    fn check_lapse(&mut self, length: Duration) {
+        if self.confirmed.elapsed() > length {
+            self.lose("no renewal succeeded for a whole lease, so a duplicate may have run");
+        }
+    }
+
+    /// Reports the loss, once.
+    pub(super) fn lose(&mut self, cause: &'static str) {
+        if !std::mem::replace(&mut self.lost, true) {
+            observe::trouble(self.name, "lost_lease", &cause);
+        }
+    }
+}
+
+impl<S: Store> Shared<S> {
+    /// Runs for as long as the guard exists.
+    pub(super) async fn keep_renewing(shared: Weak<Self>, length: Duration) {
+        loop {
+            sleep(length / CHECKS_PER_LEASE).await;
+            let Some(shared) = shared.upgrade() else { return };
+            for (&id, lease) in shared.leases.running.lock().iter_mut() {
+                lease.check_lapse(length);
+                // Due after a quarter, so that a renewal is never later than a third of the lease.
+                if !lease.renewing && lease.confirmed.elapsed() >= length / 4 {
+                    lease.renewing = true;
+                    tokio::spawn(Arc::clone(&shared).renew(id));
+                }
+            }
+        }
+    }
+
+    async fn renew(self: Arc<Self>, id: LeaseId) {
+        let _turn = self.leases.renewals.acquire().await;
+        let Some(stake) = self.leases.running.lock().get(&id).map(|lease| lease.stake.clone()) else { return };
+        let sent = Instant::now();
+        let renewed = self.timed(sent, self.store.renew(&stake.ticket, stake.ttl)).await;
+
+        let mut running = self.leases.running.lock();
+        // If the call has ended meanwhile, a refusal only means that its last write came first.
+        let Some(lease) = running.get_mut(&id) else { return };
+        lease.renewing = false;
+        lease.check_lapse(self.lease);
+        match renewed {
+            Ok(true) => lease.confirmed = sent,
+            Ok(false) => lease.lose("the store no longer holds this call's claim, so a duplicate may have run"),
+            Err(cause) => observe::trouble(lease.name, "renewal_failed", &cause),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Lets a duplicate wait for the call that holds its key.
+//!
+//! A key's waiters stand in a line, and only the first one watches the key. So a change wakes one task and not all,
+//! and a key held on another node has one poller here.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use futures_timer::Delay;
+use parking_lot::Mutex;
+
+use super::{Attempt, Request, claim};
+use crate::store::memory::Key;
+use crate::store::{Phase, Record};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+/// Waits until `holder` has finished, the key is ours, or the request's wait is over.
+pub(super) async fn for_outcome(request: &Request, holder: Record) -> Attempt {
+    let arrived = Instant::now();
+    let mut deadline = Delay::new(request.wait);
+    let place = request.guard.state().lines.join(request.memory_key());
+    let Some(mut last_outcome) = before(&mut deadline, place.line.lock()).await else {
+        return Attempt::Held(holder);
+    };
+    // All who waited for a call get its outcome, even if its window is shorter than the line is long.
+    if let Some((seen, outcome)) = &*last_outcome
+        && *seen > arrived
+    {
+        return Attempt::Held(outcome.clone());
+    }
+    let attempt = watch(request, holder, &mut deadline).await;
+    if let Attempt::Held(outcome) = &attempt
+        && outcome.phase.is_finished()
+    {
+        *last_outcome = Some((Instant::now(), outcome.clone()));
+    }
+    attempt
+}
+
+async fn watch(request: &Request, mut holder: Record, deadline: &mut Delay) -> Attempt {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        match claim::attempt(request, holder.remote).await {
+            Attempt::Held(record) if request.waits_for(&record) => holder = record,
+            attempt => return attempt,
+        }
+        if holder.remote {
+            if before(deadline, Delay::new(pause)).await.is_none() {
+                return Attempt::Held(holder);
+            }
+            // A pause longer than the window could miss the outcome altogether.
+            let longest = if request.window.is_zero() { LONGEST_PAUSE } else { request.window / 4 };
+            pause = (pause * 2).min(longest.clamp(FIRST_PAUSE, LONGEST_PAUSE));
+        } else if let Some(signal) = request.memory().watch(request.memory_key(), Phase::Running) {
+            match before(deadline, signal.wait()).await {
+                None => return Attempt::Held(holder),
+                Some(Some(outcome)) => return Attempt::Held(outcome.clone()),
+                Some(None) => {}
+            }
+        }
+    }
+}
+
+/// Returns `None` if the deadline comes first. Unlike Tokio's timeout, it works on any executor.
+async fn before<F: Future>(deadline: &mut Delay, future: F) -> Option<F::Output> {
+    let mut future = pin!(future);
+    poll_fn(|cx| match future.as_mut().poll(cx) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => Pin::new(&mut *deadline).poll(cx).map(|()| None),
+    })
+    .await
+}
+
+/// The first in line holds the lock, and leaves in it the last outcome that it saw, and when.
+type Line = async_lock::Mutex<Option<(Instant, Record)>>;
+
+/// Each key's line and its length.
+#[derive(Default)]
+pub(crate) struct Lines(Mutex<HashMap<Key, (Arc<Line>, usize)>>);
+
+struct Place<'a> {
+    lines: &'a Lines,
+    key: Key,
+    line: Arc<Line>,
+}
+
+impl Lines {
+    fn join(&self, key: Key) -> Place<'_> {
+        let mut lines = self.0.lock();
+        let (line, length) = lines.entry(key).or_default();
+        *length += 1;
+        Place { lines: self, key, line: Arc::clone(line) }
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut lines = self.lines.0.lock();
+        match lines.get_mut(&self.key) {
+            Some((_, length @ 2..)) => *length -= 1,
+            _ => _ = lines.remove(&self.key),
+        }
+    }
+}

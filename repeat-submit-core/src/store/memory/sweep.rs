@@ -1,0 +1,69 @@
+//! Frees expired keys without a thread: calls take turns, and each turn is short however many keys there are.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use super::Memory;
+use super::shard::{Shard, Swept};
+use crate::clock::Micros;
+
+/// The rest between two laps over all shards.
+const REST: Micros = 1_000_000;
+
+/// A turn ends once it has scanned this many slots.
+const TURN: usize = 8192;
+
+#[derive(Default)]
+pub(super) struct Sweeper {
+    due: AtomicU64,
+    /// How many shards have been visited, ever.
+    visits: AtomicUsize,
+}
+
+impl Memory {
+    #[inline]
+    pub(super) fn sweep_if_due(&self, now: Micros) {
+        if now >= self.sweeper.due.load(Relaxed) {
+            self.take_turn(now);
+        }
+    }
+
+    #[cold]
+    fn take_turn(&self, now: Micros) {
+        let mut scanned = 0;
+        while scanned < TURN {
+            let index = self.sweeper.visits.fetch_add(1, Relaxed) % self.shards.len();
+            let mut shard = self.shards[index].lock();
+            scanned += self.sweep(&mut shard, now).scanned + 1;
+            shard.shrink();
+            if index == self.shards.len() - 1 {
+                self.sweeper.due.store(now.saturating_add(REST), Relaxed);
+                #[cfg(feature = "bloom")]
+                if let Some(bloom) = &self.bloom {
+                    bloom.lock().retire(now);
+                }
+                return;
+            }
+        }
+    }
+
+    /// Looks for room when memory is full. Returns whether trying again is worthwhile.
+    #[cold]
+    pub(super) fn reclaim(&self) -> bool {
+        let now = self.clock.now();
+        // Starting at a different shard each time finds the one with the most to give.
+        let (before, after) = self.shards.split_at(usize::try_from(now).unwrap_or(0) % self.shards.len());
+        after.iter().chain(before).any(|shard| {
+            self.sweep(&mut shard.lock(), now);
+            self.keys.load(Relaxed) < self.capacity
+        })
+    }
+
+    pub(super) fn sweep(&self, shard: &mut Shard, now: Micros) -> Swept {
+        let swept = shard.sweep(now);
+        if swept.keys > 0 {
+            self.keys.fetch_sub(swept.keys, Relaxed);
+            self.result_bytes.fetch_sub(swept.result_bytes, Relaxed);
+        }
+        swept
+    }
+}

@@ -1,0 +1,86 @@
+//! Where keys are kept.
+//!
+//! A shared store implements [`Store`]: four atomic steps on opaque bytes. What the bytes mean, and when to take each
+//! step, is the guard's business.
+
+#[cfg(feature = "testing")]
+pub mod conformance;
+#[cfg(feature = "tokio")]
+pub(crate) mod format;
+pub(crate) mod memory;
+mod record;
+#[cfg(feature = "testing")]
+mod reference;
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use record::{Phase, Record};
+#[cfg(feature = "testing")]
+pub use reference::ReferenceStore;
+
+/// Why a store could not answer. Whether the step took effect is then unknown.
+pub type StoreError = Box<dyn Error + Send + Sync>;
+
+/// A map from keys to expiring values that all nodes share.
+///
+/// - Each step is atomic, and may be repeated after a lost reply.
+/// - Expiry follows the store's own clock. An expired value is absent to every step. A live one is never evicted.
+/// - A `ttl` is a whole number of milliseconds, at least one and at most twenty-one years.
+/// - The guard enforces the timeout and retries. It may drop a step's future at any point.
+///
+/// Check an implementation with the `conformance` suite (feature `testing`).
+pub trait Store: Send + Sync + 'static {
+    /// If the key is absent or already holds the ticket's owner token, stores that token for `ttl` and returns `None`.
+    /// Otherwise changes nothing, and returns what the key holds.
+    fn claim(&self, ticket: &Ticket, ttl: Duration) -> impl Future<Output = Result<Option<Held>, StoreError>> + Send;
+
+    /// If the key holds the ticket's owner token, makes it expire `ttl` from now. Returns whether it did.
+    ///
+    /// This step alone is always called on the guard's own background runtime. Give it a connection that is opened on
+    /// its first use and serves nothing else, so that neither a blocked thread nor a busy pool holds up a renewal.
+    fn renew(&self, ticket: &Ticket, ttl: Duration) -> impl Future<Output = Result<bool, StoreError>> + Send;
+
+    /// If the key holds the ticket's owner token or `record`, stores `record` for `ttl`. Returns whether it did.
+    ///
+    /// A record is at most a little over 1 MiB.
+    fn complete(
+        &self,
+        ticket: &Ticket,
+        record: &[u8],
+        ttl: Duration,
+    ) -> impl Future<Output = Result<bool, StoreError>> + Send;
+
+    /// If the key holds the ticket's owner token, removes it.
+    fn release(&self, ticket: &Ticket) -> impl Future<Output = Result<(), StoreError>> + Send;
+}
+
+/// One call's claim on one key.
+#[non_exhaustive]
+#[derive(Clone, Debug)]
+pub struct Ticket {
+    /// A BLAKE3 digest.
+    pub key: [u8; 32],
+    /// The owner token: the value that the key holds while this call runs. No other call has the same one.
+    pub owner: Arc<[u8]>,
+    /// How long the guard waits for each step.
+    pub timeout: Duration,
+}
+
+impl Ticket {
+    /// A ticket, for testing a store.
+    #[must_use]
+    pub fn new(key: [u8; 32], owner: impl Into<Arc<[u8]>>, timeout: Duration) -> Self {
+        Self { key, owner: owner.into(), timeout }
+    }
+}
+
+/// What a key holds when it is somebody else's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Held {
+    /// An owner token or a record, exactly as it was stored.
+    pub value: Vec<u8>,
+    /// How long until it expires.
+    pub remaining: Duration,
+}

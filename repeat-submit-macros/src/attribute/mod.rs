@@ -1,0 +1,27 @@
+//! `#[repeat_submit]`: parse the options and the function, check them together, then fill the template.
+
+mod argument;
+mod async_trait;
+mod expand;
+mod function;
+mod options;
+mod output;
+mod validate;
+
+use proc_macro2::TokenStream;
+
+pub fn repeat_submit(options: TokenStream, item: TokenStream) -> TokenStream {
+    translate(options, item.clone()).unwrap_or_else(|error| {
+        // The item stays, so that its callers add no errors and the editor keeps working.
+        let mut tokens = error.into_compile_error();
+        tokens.extend(item);
+        tokens
+    })
+}
+
+fn translate(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
+    let options = syn::parse2(options)?;
+    let function = syn::parse2(item)?;
+    validate::check(&options, &function)?;
+    Ok(expand::function(&options, &function))
+}

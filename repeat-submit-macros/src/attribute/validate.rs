@@ -1,0 +1,76 @@
+//! The mistakes that show only when the options and the function are read together.
+
+use syn::ext::IdentExt;
+use syn::{Error, Expr, ExprLit, Lit, Result};
+
+use super::function::Function;
+use super::options::{Ignored, Options, ungrouped};
+
+pub fn check(options: &Options, function: &Function) -> Result<()> {
+    check_combinations(options)?;
+    options.ignore.iter().try_for_each(|ignored| check_ignored(ignored, options, function))?;
+    if options.detach == Some(true) && function.arguments.iter().any(|argument| argument.is_borrowed) {
+        let message = "a function that borrows cannot outlive its caller; take owned arguments, such as \
+                       `self: Arc<Self>`, or let `RepeatSubmitLayer` finish the whole request";
+        return Err(options.error_at("detach", message));
+    }
+    Ok(())
+}
+
+fn check_combinations(options: &Options) -> Result<()> {
+    let reject =
+        |wrong: bool, option, message: &str| if wrong { Err(options.error_at(option, message)) } else { Ok(()) };
+    let (has_key, has_token) = (options.idempotency_key.is_some(), options.token.is_some());
+    let no_window = matches!(
+        options.interval_ms.as_ref().map(ungrouped),
+        Some(Expr::Lit(ExprLit { lit: Lit::Int(number), .. })) if number.base10_digits() == "0"
+    );
+
+    reject(
+        options.key.is_some() && !options.ignore.is_empty(),
+        "ignore",
+        "`key` already lists every part of the key; remove `ignore`",
+    )?;
+    reject(has_key && has_token, "token", "`token` and `idempotency_key` both identify the call; keep one")?;
+    reject(
+        options.replay && no_window,
+        "replay",
+        "with `interval_ms = 0` no result is kept to replay; set a window, or use `wait_ms` alone",
+    )?;
+    for (option, is_given) in [("replay", options.replay), ("idempotency_key", has_key), ("token", has_token)] {
+        let message = format!(
+            "`{option}` needs a `scope`, or one user could reach another's submission; \
+             add `scope = user_id`, or `scope = ()` to share it with everyone"
+        );
+        reject(is_given && options.scope.is_none(), option, &message)?;
+    }
+    reject(
+        options.replay && cfg!(not(any(feature = "replay", test))),
+        "replay",
+        "enable the `replay` feature of `repeat-submit`",
+    )?;
+    reject(
+        options.detach == Some(true) && cfg!(not(any(feature = "tokio", test))),
+        "detach",
+        "enable the `tokio` feature of `repeat-submit`",
+    )
+}
+
+fn check_ignored(ignored: &Ignored, options: &Options, function: &Function) -> Result<()> {
+    let Ignored { name, span } = ignored;
+    let binder = function.arguments.iter().find(|argument| argument.names.iter().any(|bound| bound.unraw() == name));
+    let Some(argument) = binder else {
+        let names = function.arguments.iter().flat_map(|argument| &argument.names);
+        let names: Vec<_> = names.map(|name| format!("`{name}`")).collect();
+        let known = if names.is_empty() { "there are none".into() } else { format!("they are {}", names.join(", ")) };
+        return Err(Error::new(*span, format!("`{name}` is not one of this function's arguments; {known}")));
+    };
+    if argument.discards && !argument.names.iter().all(|name| options.ignores(name)) {
+        let message = format!(
+            "`{name}` belongs to a pattern with `_` or `..`, which puts its whole argument in the key; \
+             mark the field `#[key_part(ignore)]`, or list what counts in `key = [..]`"
+        );
+        return Err(Error::new(*span, message));
+    }
+    Ok(())
+}

@@ -7,3 +7,19 @@ pub use repeat_submit_core::*;
 pub use repeat_submit_macros::KeyPart;
 /// Guards an async function.
 pub use repeat_submit_macros::repeat_submit;
+
+/// Runs the examples in the README and the manual.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($(#[$gate:meta])* $name:ident: $path:literal,)*) => {$(
+            $(#[$gate])*
+            #[doc = include_str!($path)]
+            mod $name {}
+        )*};
+    }
+
+    pages! {
+        readme: "../README.md",
+    }
+}

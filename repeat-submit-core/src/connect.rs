@@ -23,6 +23,7 @@ impl Builder {
     /// | Scheme | Feature |
     /// |---|---|
     /// | `memory:` | |
+    /// | `redis:`, `rediss:` (one server or a Cluster), `redis+sentinel:`, `rediss+sentinel:`, `redis+unix:` | `redis` |
     ///
     /// # Errors
     ///
@@ -36,6 +37,10 @@ impl Builder {
             "memory" => return Ok(self.memory()),
 
             // Redis
+            #[cfg(feature = "redis")]
+            scheme if scheme.starts_with("redis") || scheme.starts_with("valkey") => {
+                return Ok(self.store(crate::store::RedisStore::connect(url).await?));
+            }
 
             // SQL
             "postgres" | "postgresql" => "postgres",

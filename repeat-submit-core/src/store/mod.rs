@@ -3,12 +3,16 @@
 //! A shared store implements [`Store`]: four atomic steps on opaque bytes. What the bytes mean, and when to take each
 //! step, is the guard's business.
 
+#[cfg(any(feature = "redis", feature = "postgres"))]
+mod batch;
 #[cfg(feature = "testing")]
 pub mod conformance;
 #[cfg(feature = "tokio")]
 pub(crate) mod format;
 pub(crate) mod memory;
 mod record;
+#[cfg(feature = "redis")]
+mod redis;
 #[cfg(feature = "testing")]
 mod reference;
 
@@ -16,6 +20,8 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[cfg(feature = "redis")]
+pub use self::redis::{RedisOptions, RedisStore};
 pub(crate) use record::{Phase, Record};
 #[cfg(feature = "testing")]
 pub use reference::ReferenceStore;

@@ -1,0 +1,162 @@
+//! Sends each step to the primary that owns its key's slot.
+//!
+//! The `redis` crate's cluster client picks connections and resends commands by itself. `WAIT` vouches for a write only
+//! on the connection that made it, so we route for ourselves.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use redis::{Value, cmd, from_redis_value_ref};
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+use super::RedisOptions;
+use super::primary::{Location, Primary};
+use super::script::{Outcome, Step};
+use super::server::{Server, promptly};
+use crate::store::StoreError;
+
+const SLOTS: u16 = 16384;
+const MAX_REDIRECTS: usize = 4;
+const REFRESH_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct Cluster {
+    seeds: Vec<Server>,
+    options: RedisOptions,
+    map: RwLock<Map>,
+    refreshed: Mutex<Option<Instant>>,
+    refreshes: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Map {
+    /// The first slot of each range, in order, and its owner.
+    ranges: Vec<(u16, Arc<Node>)>,
+    /// Replicas too: one of them may be all that is left of the cluster as we knew it.
+    nodes: Vec<Arc<Node>>,
+}
+
+struct Node {
+    server: Server,
+    primary: Arc<Primary>,
+}
+
+impl Cluster {
+    /// Reads the map from `seed`, and checks every primary.
+    pub(super) async fn connect(
+        seed: &Server,
+        seeds: &[Server],
+        options: RedisOptions,
+    ) -> Result<Arc<Self>, StoreError> {
+        let cluster =
+            Self { seeds: seeds.to_vec(), options, map: <_>::default(), refreshed: None.into(), refreshes: 0.into() };
+        cluster.read_map(seed).await?;
+        let ranges = cluster.map.read().ranges.clone();
+        for (_, node) in ranges {
+            node.primary.check().await.map_err(|cause| format!("cluster node {}: {cause}", node.server.address()))?;
+        }
+        Ok(Arc::new(cluster))
+    }
+
+    pub(super) async fn run(self: &Arc<Self>, mut step: Step) -> Result<Outcome, StoreError> {
+        let mut node = self.owner(&step);
+        let mut doubt = Doubt(Some(self));
+        for _ in 0..=MAX_REDIRECTS {
+            match node.primary.run(step.clone()).await? {
+                Outcome::Redirected { host, port, asking } => {
+                    node = self.node(node.server.at(&host, port));
+                    step.asking = asking;
+                    if !asking {
+                        self.refresh();
+                    }
+                }
+                failed @ Outcome::Failed(_) => return Ok(failed),
+                outcome => {
+                    doubt.0 = None;
+                    return Ok(outcome);
+                }
+            }
+        }
+        Err("the Redis Cluster's nodes disagree on which of them has the key".into())
+    }
+
+    fn owner(&self, step: &Step) -> Arc<Node> {
+        // Our keys have no hash tag.
+        let slot = crc16::State::<crc16::XMODEM>::calculate(&step.key()) % SLOTS;
+        let ranges = &self.map.read().ranges;
+        Arc::clone(&ranges[ranges.partition_point(|(first, _)| *first <= slot).saturating_sub(1)].1)
+    }
+
+    fn node(&self, server: Server) -> Arc<Node> {
+        let nodes = &mut self.map.write().nodes;
+        if let Some(node) = nodes.iter().find(|node| node.server.address() == server.address()) {
+            return Arc::clone(node);
+        }
+        let node = Arc::new(Node { primary: Primary::new(Location::Fixed(server.clone()), self.options), server });
+        nodes.push(Arc::clone(&node));
+        node
+    }
+
+    /// Each refresh starts at another node, as any of them may be silent or out of date.
+    fn refresh(self: &Arc<Self>) {
+        let Ok(runtime) = Handle::try_current() else { return };
+        {
+            let mut refreshed = self.refreshed.lock();
+            if refreshed.is_some_and(|at| at.elapsed() < REFRESH_PAUSE) {
+                return;
+            }
+            *refreshed = Some(Instant::now());
+        }
+        let mut servers = self.seeds.clone();
+        servers.extend(self.map.read().nodes.iter().map(|node| node.server.clone()));
+        let (cluster, start) = (Arc::clone(self), self.refreshes.fetch_add(1, Relaxed) % servers.len());
+        runtime.spawn(async move {
+            for server in servers.iter().cycle().skip(start).take(servers.len().min(3)) {
+                if cluster.read_map(server).await.is_ok() {
+                    break;
+                }
+            }
+        });
+    }
+
+    async fn read_map(&self, server: &Server) -> Result<(), StoreError> {
+        const UNEXPECTED: &str = "Redis gave an unexpected reply to CLUSTER SLOTS";
+        let ranges: Vec<Value> =
+            promptly(async { Ok(cmd("CLUSTER").arg("SLOTS").query_async(&mut server.connect().await?).await?) })
+                .await?;
+        let mut map = Map::default();
+        for range in &ranges {
+            let Some([first, _last, members @ ..]) = range.as_sequence() else { return Err(UNEXPECTED.into()) };
+            for (rank, member) in members.iter().enumerate() {
+                let Some([host, port, ..]) = member.as_sequence() else { return Err(UNEXPECTED.into()) };
+                let host: Option<String> = from_redis_value_ref(host)?;
+                let node = self.node(server.at(&host.unwrap_or_default(), from_redis_value_ref(port)?));
+                if rank == 0 {
+                    map.ranges.push((from_redis_value_ref(first)?, Arc::clone(&node)));
+                }
+                if !map.nodes.iter().any(|known| Arc::ptr_eq(known, &node)) {
+                    map.nodes.push(node);
+                }
+            }
+        }
+        if map.ranges.is_empty() {
+            return Err("the Redis Cluster has no slots assigned".into());
+        }
+        map.ranges.sort_by_key(|(first, _)| *first);
+        *self.map.write() = map;
+        Ok(())
+    }
+}
+
+/// Refreshes the map after a step that failed, or that was given up because its node is silent.
+struct Doubt<'a>(Option<&'a Arc<Cluster>>);
+
+impl Drop for Doubt<'_> {
+    fn drop(&mut self) {
+        if let Some(cluster) = self.0 {
+            cluster.refresh();
+        }
+    }
+}

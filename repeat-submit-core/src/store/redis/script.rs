@@ -1,0 +1,153 @@
+//! Steps as calls of `steps.lua`, and its replies as outcomes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use once_cell::sync::Lazy;
+use redis::{Cmd, RedisError, Script, ServerErrorKind, Value};
+
+use crate::store::{Held, StoreError, Ticket};
+
+const SOURCE: &str = include_str!("steps.lua");
+static SCRIPT: Lazy<Script> = Lazy::new(|| Script::new(SOURCE));
+
+const PREFIX: &[u8] = b"repeat-submit:";
+
+#[derive(Clone)]
+pub(super) struct Step {
+    pub(super) ticket: Ticket,
+    pub(super) action: Action,
+    /// Whether it follows a Cluster's `ASK` redirect.
+    pub(super) asking: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Action {
+    Claim(Duration),
+    Renew(Duration),
+    Complete(Duration, Arc<[u8]>),
+    Release,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Outcome {
+    Applied,
+    /// The key does not hold the step's owner token.
+    Refused,
+    Held(Held),
+    /// In a Cluster, the key is on another node: for good, or with `asking` while its slot moves.
+    Redirected {
+        host: String,
+        port: u16,
+        asking: bool,
+    },
+    Failed(String),
+}
+
+impl Step {
+    pub(super) fn key(&self) -> [u8; PREFIX.len() + 64] {
+        let mut key = [0; _];
+        let (prefix, digest) = key.split_at_mut(PREFIX.len());
+        prefix.copy_from_slice(PREFIX);
+        digest.copy_from_slice(blake3::Hash::from_bytes(self.ticket.key).to_hex().as_bytes());
+        key
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.ticket.owner.len() + if let Action::Complete(_, record) = &self.action { record.len() } else { 0 }
+    }
+
+    /// Whether a duplicate could run if a failover lost this step. A lost renewal is made good by the next one.
+    pub(super) fn must_survive(&self) -> bool {
+        matches!(self.action, Action::Claim(_) | Action::Complete(..))
+    }
+
+    fn letter(&self) -> u8 {
+        match self.action {
+            Action::Claim(_) => b'c',
+            Action::Renew(_) => b'n',
+            Action::Complete(..) => b'f',
+            Action::Release => b'r',
+        }
+    }
+}
+
+/// How a call names the script.
+#[derive(Clone, Copy)]
+pub(super) enum By {
+    Hash,
+    /// Also puts it in the server's cache.
+    Source,
+}
+
+pub(super) fn call(steps: &[Step], by: By) -> Cmd {
+    let bytes = steps.iter().map(|step| 100 + step.bytes()).sum::<usize>();
+    let mut call = Cmd::with_capacity(4 + 4 * steps.len(), 64 + bytes);
+    match by {
+        By::Hash => call.arg("EVALSHA").arg(SCRIPT.get_hash()),
+        By::Source => call.arg("EVAL").arg(SOURCE),
+    };
+    call.arg(steps.len());
+    for step in steps {
+        call.arg(&step.key()[..]);
+    }
+    call.arg(&steps.iter().map(Step::letter).collect::<Vec<_>>()[..]);
+    for step in steps {
+        call.arg(&*step.ticket.owner);
+        match &step.action {
+            Action::Claim(ttl) | Action::Renew(ttl) => _ = call.arg(millis(*ttl)),
+            Action::Complete(ttl, record) => _ = call.arg(millis(*ttl)).arg(&**record),
+            Action::Release => {}
+        }
+    }
+    call
+}
+
+/// Never 0, which is an error to `SET` and for ever to `WAIT`.
+pub(super) fn millis(span: Duration) -> u64 {
+    u64::try_from(span.as_millis()).unwrap_or(u64::MAX).max(1)
+}
+
+pub(super) fn is_missing(reply: &Value) -> bool {
+    matches!(reply, Value::ServerError(error) if error.kind() == Some(ServerErrorKind::NoScript))
+}
+
+/// Reads the reply to one call into the outcomes of its steps, which start as `Applied`.
+///
+/// An error means that the connection is of no more use.
+pub(super) fn read(reply: Value, outcomes: &mut [Outcome]) -> Result<(), StoreError> {
+    const UNEXPECTED: &str = "Redis gave an unexpected reply to the script";
+    let exceptions = match reply {
+        Value::Array(exceptions) => exceptions,
+        Value::ServerError(error) => {
+            let asking = error.kind() == Some(ServerErrorKind::Ask);
+            let error = RedisError::from(error);
+            outcomes.fill(match error.redirect_node().and_then(|(node, _slot)| node.rsplit_once(':')) {
+                Some((host, port)) => Outcome::Redirected { host: host.to_owned(), port: port.parse()?, asking },
+                None => failure(error.to_string())?,
+            });
+            return Ok(());
+        }
+        _ => return Err(UNEXPECTED.into()),
+    };
+    for exception in exceptions {
+        let Value::Array(mut fields) = exception else { return Err(UNEXPECTED.into()) };
+        let [Value::Int(index), details @ ..] = &mut fields[..] else { return Err(UNEXPECTED.into()) };
+        let place = usize::try_from(*index)?.wrapping_sub(1);
+        *outcomes.get_mut(place).ok_or(UNEXPECTED)? = match details {
+            [] => Outcome::Refused,
+            [Value::BulkString(message)] => failure(String::from_utf8_lossy(message).into_owned())?,
+            [Value::BulkString(value), Value::Int(ttl)] => match u64::try_from(*ttl) {
+                Ok(ttl) => Outcome::Held(Held { value: std::mem::take(value), remaining: Duration::from_millis(ttl) }),
+                Err(_) => Outcome::Failed("the key holds a value that never expires, which no guard wrote".into()),
+            },
+            _ => return Err(UNEXPECTED.into()),
+        };
+    }
+    Ok(())
+}
+
+/// `READONLY` is sought in the text, because Redis 6 gives it no code of its own inside a script.
+fn failure(message: String) -> Result<Outcome, StoreError> {
+    if message.contains("READONLY") { Err(message.into()) } else { Ok(Outcome::Failed(message)) }
+}

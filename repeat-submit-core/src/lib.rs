@@ -14,6 +14,8 @@ mod rejection;
 mod returns;
 mod run;
 pub mod store;
+#[cfg(feature = "web")]
+mod web;
 
 pub use call::{Call, Policy};
 pub use clock::TestClock;
@@ -29,6 +31,10 @@ pub use run::Detached;
 pub use run::{Claim, Judge, Permit, Run, Settling};
 #[doc(inline)]
 pub use store::Store;
+#[cfg(all(feature = "replay", any(feature = "axum", feature = "actix-web", feature = "tonic")))]
+pub use web::ReplayCookies;
+#[cfg(any(feature = "axum", feature = "actix-web", feature = "tonic"))]
+pub use web::{Caller, Credentials, Headers, IdempotencyKey, MissingCredentials, RepeatSubmitLayer};
 
 /// What the macros' output uses. Not public API: it changes with the macro crate, which is pinned to this version.
 #[doc(hidden)]
@@ -38,6 +44,8 @@ pub mod __private {
     pub use crate::returns::detach::{InPlace, argument};
     pub use crate::returns::opaque::{converted, map};
     pub use crate::returns::returns;
+    #[cfg(feature = "actix-web")]
+    pub use crate::returns::web::reply::Reply;
 
     /// Calls a `#[key_part(with = ..)]` closure. The bound tells the closure its argument's type.
     #[inline]

@@ -13,6 +13,8 @@ mod refuse;
 #[cfg(feature = "replay")]
 pub(crate) mod replay;
 mod send;
+#[cfg(feature = "web")]
+pub(crate) mod web;
 
 use std::marker::PhantomData;
 use std::ops::Deref;

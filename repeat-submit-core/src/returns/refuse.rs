@@ -36,6 +36,8 @@ impl<R> Probe<R> {
     where
         R: Refuse,
     {
+        #[cfg(feature = "web")]
+        crate::web::visit::note_refusal(&rejection);
         R::refuse(rejection)
     }
 

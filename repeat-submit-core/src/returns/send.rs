@@ -13,7 +13,7 @@ impl<R: Send> Probe<R, 0> {
     }
 }
 
-impl<R> Probe<R, 2> {
+impl<R> Probe<R, 3> {
     #[inline]
     #[must_use]
     pub fn keep_send(self, judge: Judge<R>) -> Judge<R, Infallible> {

@@ -18,6 +18,8 @@ pub(crate) type Save<R> = fn(&mut R) -> Option<Vec<u8>>;
 pub struct Judge<R, Parked = R> {
     is_failure: fn(&R) -> bool,
     save: Save<R>,
+    /// Takes the place of the two above, for a result that settles its own permit.
+    settle: Option<fn(&mut R, Permit) -> Settling>,
     park: fn(R) -> Result<Parked, R>,
     unpark: fn(Parked) -> R,
 }
@@ -26,7 +28,7 @@ impl<R> Judge<R> {
     /// Judges by `is_failure`, such as [`Result::is_err`].
     #[inline]
     pub fn new(is_failure: fn(&R) -> bool) -> Self {
-        Self { is_failure, save: |_| None, park: Ok, unpark: |result| result }
+        Self { is_failure, save: |_| None, settle: None, park: Ok, unpark: |result| result }
     }
 
     /// Returns the result without waiting for a shared store to release the key. The future is then `Send` even if the
@@ -34,7 +36,18 @@ impl<R> Judge<R> {
     #[inline]
     #[must_use]
     pub fn release_in_background(self) -> Judge<R, Infallible> {
-        Judge { is_failure: self.is_failure, save: self.save, park: Err, unpark: |never| match never {} }
+        Judge {
+            is_failure: self.is_failure,
+            save: self.save,
+            settle: self.settle,
+            park: Err,
+            unpark: |never| match never {},
+        }
+    }
+
+    #[cfg(feature = "actix-web")]
+    pub(crate) fn settling_by(settle: fn(&mut R, Permit) -> Settling) -> Self {
+        Self { settle: Some(settle), ..Self::new(|_| false) }
     }
 
     #[cfg(feature = "replay")]
@@ -47,6 +60,9 @@ impl<R> Judge<R> {
 impl<R, Parked> Judge<R, Parked> {
     #[inline]
     fn settle(&self, permit: Permit, result: &mut R) -> Settling {
+        if let Some(settle) = self.settle {
+            return settle(result, permit);
+        }
         if (self.is_failure)(result) { permit.fail() } else { permit.succeed_saving(|| (self.save)(result)) }
     }
 }

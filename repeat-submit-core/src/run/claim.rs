@@ -24,6 +24,8 @@ enum Step {
 impl Claim {
     #[inline]
     pub(crate) fn new(name: &'static str, request: Result<Request, Rejection>) -> Self {
+        #[cfg(feature = "web")]
+        crate::web::visit::note_claim();
         Self(match request {
             Ok(request) => Step::New(request),
             Err(rejection) => Step::Invalid(refuse(name, rejection)),

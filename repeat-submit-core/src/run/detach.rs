@@ -11,6 +11,11 @@ use tokio::runtime::Handle;
 
 use crate::Guard;
 
+tokio::task_local! {
+    /// Set while a future that has run out of time is dropped, so that those inside it do not start the time afresh.
+    static EXPIRED: ();
+}
+
 impl Guard {
     /// Polls `future` in place. If it is dropped once it has begun, it moves to the Tokio runtime and finishes there,
     /// within the [`detach_timeout`](crate::Builder::detach_timeout). [`drain`](Self::drain) waits for it.
@@ -24,8 +29,10 @@ impl Guard {
     pub(crate) fn adopt<F: Future>(&self, future: F) -> impl Future<Output = ()> + use<F> {
         let (job, timeout) = (self.state().work.begin(), self.state().detach_timeout);
         async move {
-            // Dropping the future on a timeout reports its call as cut short.
-            _ = tokio::time::timeout(timeout, future).await;
+            let mut future = Box::pin(future);
+            _ = tokio::time::timeout(timeout, &mut future).await;
+            // After a timeout, this reports its call as cut short.
+            EXPIRED.sync_scope((), || drop(future));
             drop(job);
         }
     }
@@ -66,6 +73,9 @@ impl<F: Future + Send + 'static> Future for Detached<F> {
 
 impl<F: Future + Send + 'static> Drop for Detached<F> {
     fn drop(&mut self) {
+        if self.future.is_none() || EXPIRED.try_get().is_ok() {
+            return;
+        }
         if let (Some(future), Some(guard), Some((runtime, scope))) = (self.future.take(), &self.guard, self.home.take())
         {
             runtime.spawn(guard.adopt(async move {

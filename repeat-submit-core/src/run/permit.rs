@@ -124,7 +124,7 @@ impl fmt::Debug for Permit {
 pub struct Settling(pub(super) Option<BoxFuture<'static, ()>>);
 
 impl Settling {
-    pub(super) const DONE: Self = Self(None);
+    pub(crate) const DONE: Self = Self(None);
 }
 
 impl Future for Settling {
@@ -132,7 +132,12 @@ impl Future for Settling {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.0.as_mut().map_or(Poll::Ready(()), |released| released.as_mut().poll(cx))
+        let poll = self.0.as_mut().map_or(Poll::Ready(()), |released| released.as_mut().poll(cx));
+        #[cfg(feature = "web")]
+        if poll.is_pending() {
+            crate::web::visit::note_settling();
+        }
+        poll
     }
 }
 

@@ -1,0 +1,70 @@
+//! One view of a request's headers, as actix-web and the tower frameworks use different versions of `http`.
+
+use std::fmt;
+
+pub(super) trait HeaderMap {
+    fn raw_values(&self, name: &str) -> Vec<&[u8]>;
+}
+
+#[cfg(any(feature = "axum", feature = "tonic"))]
+impl HeaderMap for http::HeaderMap {
+    fn raw_values(&self, name: &str) -> Vec<&[u8]> {
+        self.get_all(name).iter().map(http::HeaderValue::as_bytes).collect()
+    }
+}
+
+#[cfg(feature = "actix-web")]
+impl HeaderMap for actix_web::http::header::HeaderMap {
+    fn raw_values(&self, name: &str) -> Vec<&[u8]> {
+        self.get_all(name).map(actix_web::http::header::HeaderValue::as_bytes).collect()
+    }
+}
+
+/// A request's headers or gRPC metadata, as [`Credentials::with`](crate::Credentials::with) sees them.
+#[derive(Clone, Copy)]
+pub struct Headers<'a>(pub(super) &'a dyn HeaderMap);
+
+impl<'a> Headers<'a> {
+    /// The first value of this header, if it is UTF-8.
+    #[must_use]
+    pub fn get(self, name: &str) -> Option<&'a str> {
+        str::from_utf8(self.values(name).next()?).ok()
+    }
+
+    /// The value of the first cookie of this name, as it was sent, if it is UTF-8.
+    #[must_use]
+    pub fn cookie(self, name: &str) -> Option<&'a str> {
+        str::from_utf8(self.cookie_values(name).next()?).ok()
+    }
+
+    pub(super) fn values(self, name: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.0.raw_values(name).into_iter().map(<[u8]>::trim_ascii)
+    }
+
+    /// Names and values. HTTP/2 clients may send each cookie in a header of its own.
+    pub(super) fn cookies(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+        self.values("cookie").flat_map(|line| items(line, b';')).map(|cookie| split_once(cookie, b'='))
+    }
+
+    pub(super) fn cookie_values(self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.cookies().filter(move |cookie| cookie.0 == name.as_bytes()).map(|cookie| cookie.1)
+    }
+}
+
+// Without the values, which hold credentials.
+impl fmt::Debug for Headers<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Headers").finish_non_exhaustive()
+    }
+}
+
+/// The items of a list, trimmed, without the empty ones.
+pub(super) fn items(list: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    list.split(move |byte| *byte == separator).map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+}
+
+/// What stands before and after the first separator, trimmed. With no separator, all of it stands before.
+pub(super) fn split_once(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
+    let mut halves = text.splitn(2, |byte| *byte == separator).map(<[u8]>::trim_ascii);
+    (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
+}

@@ -1,0 +1,99 @@
+//! The `Idempotency-Key` header.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::Headers;
+use crate::key::keyed_by;
+use crate::{ClientKey, Reason, Rejection};
+
+const MAX_CHARS: usize = 255;
+
+/// The `Idempotency-Key` header, quoted or bare, of 1 to 255 characters: an extractor, for the `idempotency_key` option.
+///
+/// A missing or malformed one is refused as [`InvalidKey`](Reason::InvalidKey). An `Option<IdempotencyKey>` lets a
+/// missing one in, and still refuses a malformed one.
+///
+/// actix-web turns an optional extractor's error into `None`, which would run the call without its key. So there a
+/// malformed header is extracted as it came, and it is the `idempotency_key` option that refuses it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct IdempotencyKey {
+    text: String,
+    is_valid: bool,
+}
+
+impl IdempotencyKey {
+    /// The key without its quotes, for example to pass on to a payment provider.
+    #[must_use]
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// `None` if there is no such header. The key may be malformed.
+    pub(super) fn unchecked(headers: Headers<'_>) -> Option<Self> {
+        let mut keys = headers.values("idempotency-key").map(Self::parse);
+        let mut first = keys.next()?;
+        first.is_valid = first.is_valid && keys.all(|other| other == first);
+        Some(first)
+    }
+
+    #[cfg(any(feature = "axum", feature = "tonic"))]
+    pub(super) fn optional(headers: Headers<'_>) -> Result<Option<Self>, Rejection> {
+        Self::unchecked(headers).map(Self::checked).transpose()
+    }
+
+    pub(super) fn missing() -> Rejection {
+        Rejection::saying(Reason::InvalidKey, "This request needs an Idempotency-Key header.")
+    }
+
+    fn checked(self) -> Result<Self, Rejection> {
+        const MALFORMED: &str = "The Idempotency-Key header must be one key of 1 to 255 characters, quoted or bare.";
+        if self.is_valid { Ok(self) } else { Err(Rejection::saying(Reason::InvalidKey, MALFORMED)) }
+    }
+
+    fn parse(value: &[u8]) -> Self {
+        let text = str::from_utf8(value).ok().and_then(unquoted).filter(|text| {
+            !text.trim().is_empty() && text.chars().count() <= MAX_CHARS && !text.contains(char::is_control)
+        });
+        Self { is_valid: text.is_some(), text: text.unwrap_or_else(|| String::from_utf8_lossy(value).into_owned()) }
+    }
+}
+
+/// Reads a quoted value as a structured field's string, whose only escapes are `\"` and `\\`.
+fn unquoted(value: &str) -> Option<String> {
+    let Some(quoted) = value.strip_prefix('"') else { return Some(value.to_owned()) };
+    let (mut chars, mut text) = (quoted.chars(), String::new());
+    loop {
+        match chars.next()? {
+            '"' => return chars.next().is_none().then_some(text),
+            '\\' => text.push(chars.next().filter(|escaped| matches!(escaped, '"' | '\\'))?),
+            plain => text.push(plain),
+        }
+    }
+}
+
+/// Reads a header's value.
+impl FromStr for IdempotencyKey {
+    type Err = Rejection;
+
+    fn from_str(value: &str) -> Result<Self, Rejection> {
+        Self::parse(value.as_bytes().trim_ascii()).checked()
+    }
+}
+
+impl fmt::Display for IdempotencyKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl ClientKey for IdempotencyKey {
+    fn text(&self) -> Option<&str> {
+        // The guard refuses an empty key.
+        Some(if self.is_valid { &self.text } else { "" })
+    }
+}
+
+keyed_by! {
+    for IdempotencyKey => |key| key.text;
+}

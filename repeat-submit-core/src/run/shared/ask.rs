@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::coop::consume_budget;
 use tokio::time::{Instant, sleep};
 
 use super::{Shared, Stake};
@@ -24,7 +25,9 @@ enum Answer {
 impl<S: Store> Shared<S> {
     /// One call on this node asks the store at a time. Its duplicates wait for the answer, since until then nobody
     /// knows whether they are duplicates.
-    pub(super) async fn claim(self: &Arc<Self>, request: &Request, known_held: bool) -> Attempt {
+    pub(super) async fn claim(self: &Arc<Self>, request: &Request, mut known_held: bool) -> Attempt {
+        // With a store that never has to wait, a loop of calls would starve its own writes.
+        consume_budget().await;
         let (start, memory, key) = (Instant::now(), request.memory(), request.memory_key());
         // An answer to a question that was sent before this call arrived may be out of date.
         let mut is_fresh = false;
@@ -37,7 +40,10 @@ impl<S: Store> Shared<S> {
             let Some(signal) = memory.watch(key, Phase::Asking) else { continue };
             match self.timed(start, async { Ok(signal.wait().await) }).await {
                 Ok(Some(holder)) if is_fresh => return Attempt::Held(holder.clone()),
-                Ok(_) => is_fresh = true,
+                Ok(holder) => {
+                    is_fresh = true;
+                    known_held |= holder.is_some();
+                }
                 Err(late) => return Attempt::Refused(Rejection::unavailable(late)),
             }
         }

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use super::{Shared, Stake};
+use super::{Shared, Stake, within};
 use crate::observe;
 use crate::run::LeaseId;
-use crate::store::Store;
+use crate::store::{Store, StoreError};
 
 /// Often enough that a renewal can fail several times before the lease runs out.
 const CHECKS_PER_LEASE: u32 = 12;
@@ -50,6 +50,11 @@ impl Leases {
         lease.check_lapse(length);
         Some(lease)
     }
+
+    /// Returns `None` if the call has ended.
+    fn update<T>(&self, id: LeaseId, change: impl FnOnce(&mut Lease) -> T) -> Option<T> {
+        self.running.lock().get_mut(&id).map(change)
+    }
 }
 
 impl Lease {
@@ -57,7 +62,7 @@ impl Lease {
         Self { name, stake, confirmed, renewing: false, lost: false }
     }
 
-    fn check_lapse(&mut self, length: Duration) {
+    pub(super) fn check_lapse(&mut self, length: Duration) {
         if self.confirmed.elapsed() > length {
             self.lose("no renewal succeeded for a whole lease, so a duplicate may have run");
         }
@@ -90,19 +95,36 @@ impl<S: Store> Shared<S> {
 
     async fn renew(self: Arc<Self>, id: LeaseId) {
         let _turn = self.leases.renewals.acquire().await;
-        let Some(stake) = self.leases.running.lock().get(&id).map(|lease| lease.stake.clone()) else { return };
+        let Some(stake) = self.leases.update(id, |lease| lease.stake.clone()) else { return };
         let sent = Instant::now();
-        let renewed = self.timed(sent, self.store.renew(&stake.ticket, stake.ttl)).await;
+        // However long the guard's timeout, a renewal that hangs must leave time for another.
+        let patience = self.timeout.min(self.lease / 2);
+        let renewed = within(sent, patience, self.renew_or_retake(id, &stake)).await;
 
-        let mut running = self.leases.running.lock();
-        // If the call has ended meanwhile, a refusal only means that its last write came first.
-        let Some(lease) = running.get_mut(&id) else { return };
-        lease.renewing = false;
-        lease.check_lapse(self.lease);
-        match renewed {
-            Ok(true) => lease.confirmed = sent,
-            Ok(false) => lease.lose("the store no longer holds this call's claim, so a duplicate may have run"),
-            Err(cause) => observe::trouble(lease.name, "renewal_failed", &cause),
+        self.leases.update(id, |lease| {
+            lease.renewing = false;
+            lease.check_lapse(self.lease);
+            match renewed {
+                Ok(true) => lease.confirmed = sent,
+                Ok(false) => {}
+                Err(cause) => observe::trouble(lease.name, "renewal_failed", &cause),
+            }
+        });
+    }
+
+    /// Returns whether the store holds the claim. If it had lost it, taking the key again stops later duplicates.
+    async fn renew_or_retake(&self, id: LeaseId, Stake { ticket, ttl, .. }: &Stake) -> Result<bool, StoreError> {
+        if self.store.renew(ticket, *ttl).await? {
+            return Ok(true);
         }
+        let lose = |lease: &mut Lease| lease.lose("the store lost this call's claim, so a duplicate may have run");
+        // If the call has ended meanwhile, the refusal only means that its last write came first.
+        if self.leases.update(id, lose).is_none() || self.store.claim(ticket, *ttl).await?.is_some() {
+            return Ok(false);
+        }
+        if self.leases.update(id, |_| ()).is_none() {
+            self.store.release(ticket).await?;
+        }
+        Ok(true)
     }
 }

@@ -1,6 +1,7 @@
 //! The part of the life cycle that only a shared store needs: asking it, renewing leases, and settling.
 
 mod ask;
+mod backlog;
 mod leases;
 mod settle;
 
@@ -33,7 +34,7 @@ pub(crate) struct Shared<S> {
     node: [u8; 16],
     serials: AtomicU64,
     leases: leases::Leases,
-    backlog: settle::Backlog,
+    backlog: backlog::Backlog,
 }
 
 /// What one call needs to speak to the store.
@@ -55,7 +56,7 @@ impl<S: Store> Shared<S> {
             node: random(),
             serials: AtomicU64::new(0),
             leases: leases::Leases::default(),
-            backlog: settle::Backlog::default(),
+            backlog: backlog::Backlog::default(),
         });
         BACKGROUND.spawn(Self::keep_renewing(Arc::downgrade(&shared), shared.lease));
         shared
@@ -69,14 +70,21 @@ impl<S: Store> Shared<S> {
     }
 
     /// Gives `step` the guard's timeout, counted from `start`.
-    async fn timed<T>(
-        &self,
-        start: Instant,
-        step: impl Future<Output = Result<T, StoreError>>,
-    ) -> Result<T, StoreError> {
-        let late = |_| format!("the store did not answer within {:?}", self.timeout);
-        timeout_at(start + self.timeout, step).await.map_err(late)?
+    fn timed<T, F>(&self, start: Instant, step: F) -> impl Future<Output = F::Output> + use<S, T, F>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        within(start, self.timeout, step)
     }
+}
+
+async fn within<T>(
+    start: Instant,
+    patience: Duration,
+    step: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    let late = |_| format!("the store did not answer within {patience:?}");
+    timeout_at(start + patience, step).await.map_err(late)?
 }
 
 impl<S: Store> Remote for Shared<S> {

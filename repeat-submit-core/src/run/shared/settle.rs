@@ -1,48 +1,20 @@
 //! Tells the store how a call ended, without keeping its caller waiting, and keeps trying if the store is away.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::leases::Lease;
 use super::{BACKGROUND, Shared, Stake};
 use crate::guard::Job;
-use crate::observe;
 use crate::run::{LeaseId, Request, Settling};
 use crate::store::{Phase, Record, Store, StoreError, Ticket, format};
+use crate::{Policy, observe};
 
-/// With this many writes waiting, new calls are refused: a write is never dropped to make room.
-const MAX_BACKLOG: usize = 65_536;
-
-/// Retries take turns, and one that fails rests in its turn, so a store that is down is barely troubled.
-const RETRIES_AT_ONCE: usize = 32;
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
-
-pub(super) struct Backlog {
-    writes: AtomicUsize,
-    retries: Semaphore,
-    echoes: Semaphore,
-}
-
-impl Default for Backlog {
-    fn default() -> Self {
-        Self {
-            writes: AtomicUsize::new(0),
-            retries: Semaphore::new(RETRIES_AT_ONCE),
-            echoes: Semaphore::new(MAX_BACKLOG),
-        }
-    }
-}
-
-impl Backlog {
-    pub(super) fn is_full(&self) -> bool {
-        self.writes.load(Relaxed) >= MAX_BACKLOG
-    }
-}
+const FIRST_ECHO: Duration = Duration::from_millis(100);
 
 impl<S: Store> Shared<S> {
     pub(super) fn end(self: &Arc<Self>, request: Request, lease: LeaseId, record: Option<Record>) -> Settling {
@@ -50,9 +22,7 @@ impl<S: Store> Shared<S> {
         let (memory, key) = (request.memory(), request.memory_key());
         let Some(record) = record else {
             memory.release(key, None);
-            let (released, waiter) = oneshot::channel();
-            Write::new(self, request, lease, Purpose::Release).send(Some(released));
-            return Settling(Some(Box::pin(async { _ = waiter.await })));
+            return Write::new(self, request, lease, Purpose::Release).send_awaited();
         };
         let blocks_key = !memory.has_room_to_copy(&record);
         if blocks_key {
@@ -60,7 +30,14 @@ impl<S: Store> Shared<S> {
         } else {
             memory.finish(key, &record);
         }
-        Write::new(self, request, lease, Purpose::Complete { record, blocks_key }).send(None);
+        // Until the record is stored, only the claim holds the key. If that would not last the window, the caller must
+        // not go on, and perhaps exit, before the store knows.
+        let claim_is_too_short = request.on_interrupt == Policy::Release && request.window > self.lease / 2;
+        let write = Write::new(self, request, lease, Purpose::Complete { record, blocks_key });
+        if claim_is_too_short {
+            return write.send_awaited();
+        }
+        write.send(None);
         Settling::DONE
     }
 
@@ -71,16 +48,13 @@ impl<S: Store> Shared<S> {
     }
 
     /// A release can overtake the claim that it withdraws, on another connection. So it is repeated for about a lease.
-    async fn echo(self: Arc<Self>, ticket: Ticket) {
-        let Ok(_place) = self.backlog.echoes.try_acquire() else { return };
-        let mut pause = RETRY_PAUSE * 2;
+    async fn echo(self: Arc<Self>, Stake { ticket, ttl, .. }: Stake) {
+        let Some(_place) = self.backlog.place_for_echo() else { return };
+        let (start, mut pause) = (Instant::now(), FIRST_ECHO);
         while pause < self.lease {
             sleep(pause).await;
-            let _turn = self.backlog.retries.acquire().await;
-            if self.timed(Instant::now(), self.store.release(&ticket)).await.is_err() {
-                // Leave the turns to the writes that are known to be needed.
-                return;
-            }
+            let release = || self.timed(Instant::now(), self.store.release(&ticket));
+            while start.elapsed() < ttl && !self.backlog.retry(release).await {}
             pause *= 2;
         }
     }
@@ -96,6 +70,15 @@ enum Purpose {
     },
 }
 
+impl Purpose {
+    fn result_bytes(&self) -> usize {
+        match self {
+            Self::Complete { record: Record { result: Some(result), .. }, .. } => result.len(),
+            _ => 0,
+        }
+    }
+}
+
 /// A call's last write.
 struct Write<S: Store> {
     shared: Arc<Shared<S>>,
@@ -109,7 +92,7 @@ struct Write<S: Store> {
 
 impl<S: Store> Write<S> {
     fn new(shared: &Arc<Shared<S>>, request: Request, lease: Lease, purpose: Purpose) -> Self {
-        shared.backlog.writes.fetch_add(1, Relaxed);
+        shared.backlog.enter(purpose.result_bytes());
         let job = Some(request.guard.state().work.begin());
         Self { shared: Arc::clone(shared), request, lease, purpose, ended: Instant::now(), job }
     }
@@ -130,15 +113,28 @@ impl<S: Store> Write<S> {
         });
     }
 
+    /// Sends the write, and lets the caller wait for the first try.
+    fn send_awaited(self) -> Settling {
+        let (tried, waiter) = oneshot::channel();
+        self.send(Some(tried));
+        Settling(Some(Box::pin(async { _ = waiter.await })))
+    }
+
     async fn keep_trying(mut self) {
         let shared = Arc::clone(&self.shared);
         // Past that, the claim and the window have both run out by themselves.
         while self.ended.elapsed() < self.lease.stake.ttl.max(self.request.window) {
-            let _turn = shared.backlog.retries.acquire().await;
-            if self.try_once().await.is_ok() {
+            if shared.backlog.retry(|| self.try_once()).await {
                 return;
             }
-            sleep(RETRY_PAUSE).await;
+        }
+        self.give_up_record();
+    }
+
+    /// The window has passed with no record known to be stored, so only the claim held the key.
+    fn give_up_record(&mut self) {
+        if matches!(self.purpose, Purpose::Complete { .. }) {
+            self.lease.check_lapse(self.shared.lease);
         }
     }
 
@@ -146,7 +142,7 @@ impl<S: Store> Write<S> {
         let shared = Arc::clone(&self.shared);
         shared.timed(Instant::now(), self.apply()).await?;
         if matches!(self.purpose, Purpose::Withdraw) {
-            BACKGROUND.spawn(shared.echo(self.lease.stake.ticket.clone()));
+            BACKGROUND.spawn(shared.echo(self.lease.stake.clone()));
         }
         Ok(())
     }
@@ -155,7 +151,9 @@ impl<S: Store> Write<S> {
         let (store, ticket) = (&self.shared.store, &self.lease.stake.ticket);
         let window_left = self.request.window.saturating_sub(self.ended.elapsed());
         let (Purpose::Complete { record, .. }, false) = (&self.purpose, window_left.is_zero()) else {
-            return store.release(ticket).await;
+            store.release(ticket).await?;
+            self.give_up_record();
+            return Ok(());
         };
         let (value, ttl) = (format::finished(self.lease.stake.owner, record), format::ttl(window_left));
         if !store.complete(ticket, &value, ttl).await? {
@@ -170,7 +168,7 @@ impl<S: Store> Write<S> {
 
 impl<S: Store> Drop for Write<S> {
     fn drop(&mut self) {
-        self.shared.backlog.writes.fetch_sub(1, Relaxed);
+        self.shared.backlog.leave(self.purpose.result_bytes());
         if let Purpose::Complete { record, blocks_key: true, .. } = &self.purpose {
             self.request.memory().release(self.request.memory_key(), Some(record));
         }

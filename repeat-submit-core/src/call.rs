@@ -150,6 +150,11 @@ impl<S: KeyPart, K: KeyPart> Call<'_, S, K> {
         Claim::new(self.options.name, self.request())
     }
 
+    #[cfg(feature = "_sql")]
+    pub(crate) fn name(&self) -> &'static str {
+        self.options.name
+    }
+
     #[inline]
     pub(crate) fn request(&self) -> Result<Request, Rejection> {
         Request::new(&self.options, &|key| self.scope.write_key(key), &|key| self.key.write_key(key))

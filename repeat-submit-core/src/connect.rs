@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::fmt;
 
+#[cfg(feature = "_sql")]
+use crate::store::SqlStore;
 use crate::store::StoreError;
 use crate::{Builder, Guard};
 
@@ -24,6 +26,9 @@ impl Builder {
     /// |---|---|
     /// | `memory:` | |
     /// | `redis:`, `rediss:` (one server or a Cluster), `redis+sentinel:`, `rediss+sentinel:`, `redis+unix:` | `redis` |
+    /// | `postgres:`, `postgresql:` | `postgres` |
+    /// | `mysql:`, `mariadb:` | `mysql` |
+    /// | `sqlite:` | `sqlite` |
     ///
     /// # Errors
     ///
@@ -43,8 +48,17 @@ impl Builder {
             }
 
             // SQL
+            #[cfg(feature = "postgres")]
+            "postgres" | "postgresql" => return Ok(self.store(SqlStore::<sqlx::Postgres>::connect(url).await?)),
+            #[cfg(feature = "mysql")]
+            "mysql" | "mariadb" => return Ok(self.store(SqlStore::<sqlx::MySql>::connect(url).await?)),
+            #[cfg(feature = "sqlite")]
+            "sqlite" => return Ok(self.store(SqlStore::<sqlx::Sqlite>::connect(url).await?)),
+            #[cfg(not(feature = "postgres"))]
             "postgres" | "postgresql" => "postgres",
+            #[cfg(not(feature = "mysql"))]
             "mysql" | "mariadb" => "mysql",
+            #[cfg(not(feature = "sqlite"))]
             "sqlite" => "sqlite",
             scheme if scheme.starts_with("redis") || scheme.starts_with("valkey") => "redis",
             // What stands before the colon may be anything, so it is not repeated.

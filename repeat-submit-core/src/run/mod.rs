@@ -20,6 +20,8 @@ pub use claim::Claim;
 pub use detach::Detached;
 pub use permit::{Permit, Settling};
 pub(crate) use request::{Identity, Options, Request};
+#[cfg(feature = "_sql")]
+pub(crate) use shared::BACKGROUND;
 #[cfg(feature = "tokio")]
 pub(crate) use shared::Shared;
 pub(crate) use wait::Lines;
@@ -56,6 +58,10 @@ impl From<Claimed> for Attempt {
 
 /// A guard's link to its shared store, with the store's type erased.
 pub(crate) trait Remote: Send + Sync {
+    /// The store itself, for `claim_in` to recognise.
+    #[cfg(feature = "_sql")]
+    fn store(&self) -> &dyn std::any::Any;
+
     /// Claims the key in memory and then in the store. `known_held` forbids failing open.
     fn attempt(self: Arc<Self>, request: &Request, known_held: bool) -> BoxFuture<'_, Attempt>;
 

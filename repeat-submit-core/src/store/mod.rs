@@ -3,7 +3,7 @@
 //! A shared store implements [`Store`]: four atomic steps on opaque bytes. What the bytes mean, and when to take each
 //! step, is the guard's business.
 
-#[cfg(any(feature = "redis", feature = "postgres"))]
+#[cfg(any(feature = "redis", feature = "_sql"))]
 mod batch;
 #[cfg(feature = "testing")]
 pub mod conformance;
@@ -15,6 +15,8 @@ mod record;
 mod redis;
 #[cfg(feature = "testing")]
 mod reference;
+#[cfg(feature = "_sql")]
+mod sql;
 
 use std::error::Error;
 use std::sync::Arc;
@@ -25,6 +27,8 @@ pub use self::redis::{RedisOptions, RedisStore};
 pub(crate) use record::{Phase, Record};
 #[cfg(feature = "testing")]
 pub use reference::ReferenceStore;
+#[cfg(feature = "_sql")]
+pub use sql::{SqlDatabase, SqlStore};
 
 /// Why a store could not answer. Whether the step took effect is then unknown.
 pub type StoreError = Box<dyn Error + Send + Sync>;

@@ -20,7 +20,7 @@ use crate::store::{Record, Store, StoreError, Ticket};
 use crate::{Builder, Policy};
 
 /// One thread for all guards. It renews leases and retries writes whatever the application's threads are doing.
-static BACKGROUND: Lazy<Runtime> = Lazy::new(|| {
+pub(crate) static BACKGROUND: Lazy<Runtime> = Lazy::new(|| {
     let mut builder = runtime::Builder::new_multi_thread();
     builder.worker_threads(1).thread_name("repeat-submit").enable_all();
     builder.build().expect("the operating system refused to start a thread")
@@ -88,6 +88,11 @@ async fn within<T>(
 }
 
 impl<S: Store> Remote for Shared<S> {
+    #[cfg(feature = "_sql")]
+    fn store(&self) -> &dyn std::any::Any {
+        &self.store
+    }
+
     fn attempt(self: Arc<Self>, request: &Request, known_held: bool) -> BoxFuture<'_, Attempt> {
         Box::pin(async move { self.claim(request, known_held).await })
     }

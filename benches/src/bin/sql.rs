@@ -1,0 +1,68 @@
+//! First calls a second on each database, beside one `INSERT` into a unique column. Every commit reaches the disk.
+//!
+//! To measure one database, name it: `postgres`, `mysql` or `sqlite`.
+
+use std::env;
+use std::time::Duration;
+
+use benches::load::{Client, Load, race};
+use benches::report::{Table, against, whole};
+use benches::shop::{Order, SMALL, place};
+use md5::{Digest, Md5};
+use repeat_submit::Guard;
+use sqlx::{MySqlPool, PgPool, SqlitePool};
+use testbed::{Folder, MariaDb, Postgres};
+
+/// A guard and its rival on one database. They share no connection, but their pools are alike.
+macro_rules! clients {
+    ($Pool:ty, $url:expr, $key_type:literal, $placeholder:literal) => {{
+        let url = $url;
+        let pool = <$Pool>::connect(&url).await?;
+        sqlx::query(concat!("CREATE TABLE seen (digest ", $key_type, " PRIMARY KEY)")).execute(&pool).await?;
+        let insert = Client::new(pool.clone(), |pool, order| {
+            Box::pin(async move {
+                let insert = sqlx::query(concat!("INSERT INTO seen VALUES (", $placeholder, ")"));
+                insert.bind(digest(order)).execute(pool).await.expect("a new key is inserted");
+                place(order);
+            })
+        });
+        [Client::ours(Guard::builder().timeout(Duration::from_secs(30)).connect(&url).await?), insert]
+    }};
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let named: Vec<_> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wants = |database: &str| named.is_empty() || named.iter().any(|name| name == database);
+    let mut table = Table::new("sql", ["Database", "Tasks", "repeat-submit", "one `INSERT`", "Ratio"]);
+
+    if wants("postgres") {
+        let server = Postgres::start_with(&["--fsync=on"]);
+        measure(&mut table, "PostgreSQL", clients!(PgPool, server.url(), "bytea", "$1")).await;
+    }
+    if wants("mysql") {
+        let server = MariaDb::start_with(&["--innodb-flush-log-at-trx-commit=1", "--skip-debug-no-sync"]);
+        measure(&mut table, "MariaDB", clients!(MySqlPool, server.url(), "BINARY(16)", "?")).await;
+    }
+    if wants("sqlite") {
+        let folder = Folder::create();
+        let url = format!("sqlite:{}?mode=rwc", folder.join("bench.db").display());
+        measure(&mut table, "SQLite", clients!(SqlitePool, url, "BLOB", "?")).await;
+    }
+    table.publish();
+    Ok(())
+}
+
+async fn measure(table: &mut Table, database: &str, clients: [Client; 2]) {
+    for tasks in [1, 64, 640] {
+        let load = Load { tasks, bytes: SMALL, turn: Duration::from_millis(250), rounds: 5 };
+        let [ours, insert] = race(&clients, load).await;
+        let has_target = (database, tasks) == ("PostgreSQL", 64);
+        let ratio = if has_target { against(ours / insert, 2.0) } else { format!("{:.2}x", ours / insert) };
+        table.row([database.into(), tasks.to_string(), whole(ours), whole(insert), ratio]);
+    }
+}
+
+fn digest(order: &Order) -> Vec<u8> {
+    Md5::digest(order.to_json()).to_vec()
+}

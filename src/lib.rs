@@ -21,5 +21,7 @@ mod manual {
 
     pages! {
         readme: "../README.md",
+        #[cfg(feature = "redis")]
+        redis: "../docs/redis.md",
     }
 }

@@ -20,7 +20,7 @@ impl Server {
     pub(super) fn new(client: &Client) -> Self {
         let info = client.get_connection_info();
         let tcp = info.tcp_settings().clone().set_nodelay(true);
-        // We need nothing of RESP3, and a server that refuses its greeting quotes it, password included.
+        // We need nothing of RESP3, and this way replies have one shape.
         let redis = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP2).set_skip_set_lib_name();
         Self(info.clone().set_tcp_settings(tcp).set_redis_settings(redis))
     }
@@ -53,7 +53,14 @@ impl Server {
             _ = provider.install_default();
         }
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        Ok(Client::open(self.0.clone())?.get_multiplexed_async_connection_with_config(&config).await?)
+        let connection = Client::open(self.0.clone())?.get_multiplexed_async_connection_with_config(&config).await;
+        connection.map_err(|error| match error.detail() {
+            // That reply goes on to quote the command's arguments.
+            Some(detail) if detail.starts_with("unknown command") => {
+                "the server has no command for authentication, or none for choosing a database".into()
+            }
+            _ => error.into(),
+        })
     }
 }
 

@@ -1,0 +1,138 @@
+//! A claim counts only once a replica has it.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
+use repeat_submit::{Guard, Reason, Store};
+use testbed::{PATIENCE, Redis};
+
+use crate::support::{
+    BRIEF, HOUR, calls_of, claim, eventually, guard, impatient_guard, in_full, key_of, store, submit, submit_patiently,
+    ticket,
+};
+
+#[tokio::test]
+async fn an_unconfirmed_claim_is_unavailable_and_released() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    let first = Guard::builder().timeout(BRIEF * 4).connect(redis.url()).await.unwrap();
+    replica.freeze();
+    let refusal = claim(&first, 1).await.unwrap_err();
+    assert_eq!(refusal.reason(), Reason::Unavailable);
+    assert!(in_full(&refusal).contains("replica"), "{}", in_full(&refusal));
+    first.drain().await;
+    assert_eq!(redis.command(&["DBSIZE"]), "0");
+
+    replica.thaw();
+    assert_eq!(submit(&guard(&redis.url()).await, 1).await, Ok(()));
+}
+
+/// On a new connection, `WAIT` vouches for a write that it never made.
+#[tokio::test]
+async fn a_claim_resent_on_a_new_connection_is_still_unconfirmed() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    replica.freeze();
+    let ticket = ticket(BRIEF);
+    for _ in 0..2 {
+        assert!(store(&redis.url()).await.claim(&ticket, HOUR).await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn a_record_is_confirmed_too_and_a_duplicate_needs_no_confirmation() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    let (store, mut ticket) = (store(&redis.url()).await, ticket(PATIENCE));
+    store.claim(&ticket, HOUR).await.unwrap();
+    assert_eq!(replica.command(&["EXISTS", &key_of(&ticket)]), "1");
+
+    replica.freeze();
+    ticket.timeout = BRIEF * 4;
+    assert!(store.complete(&ticket, b"done", HOUR).await.is_err());
+    assert_eq!(store.claim(&ticket, HOUR).await.unwrap().unwrap().value, b"done");
+}
+
+#[tokio::test]
+async fn waiting_can_be_turned_off() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    replica.freeze();
+    assert_eq!(submit(&guard(&format!("{}?wait_for_replica=false", redis.url())).await, 1).await, Ok(()));
+    assert_eq!(calls_of(&redis, "wait"), 0);
+}
+
+#[tokio::test]
+async fn nothing_queues_behind_a_wait() {
+    let redis = Redis::start();
+    let replica = redis.replica();
+    let (store, running) = (store(&redis.url()).await, ticket(PATIENCE));
+    store.claim(&running, HOUR).await.unwrap();
+
+    replica.freeze();
+    let mut waiting = Vec::new();
+    for blocked in 1..=3 {
+        let store = store.clone();
+        waiting.push(tokio::spawn(async move { store.claim(&ticket(HOUR), HOUR).await.unwrap() }));
+        let expected = format!("blocked_clients:{blocked}");
+        eventually(&expected, async || redis.command(&["INFO", "clients"]).contains(&expected).then_some(())).await;
+    }
+    assert!(store.renew(&running, HOUR).await.unwrap());
+    store.release(&running).await.unwrap();
+    assert!(waiting.iter().all(|claim| !claim.is_finished()));
+
+    replica.thaw();
+    for claim in waiting {
+        assert_eq!(claim.await.unwrap(), None);
+    }
+}
+
+#[tokio::test]
+async fn replicas_come_and_go_and_their_absence_is_reported() {
+    let reports = Reports::default();
+    let _recording = metrics::set_default_local_recorder(&reports);
+    let redis = Redis::start();
+    let guard = impatient_guard(&redis.url()).await;
+    assert_eq!(submit_patiently(&guard, 1).await, Ok(()));
+    assert_eq!(reports.of("no_replica"), 1);
+
+    let mut replica = redis.replica();
+    replica.freeze();
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    assert_eq!(submit(&guard, 2).await, Err(Reason::Unavailable));
+
+    replica.kill();
+    assert_eq!(submit_patiently(&guard, 2).await, Ok(()));
+    assert_eq!(submit_patiently(&guard, 3).await, Ok(()));
+    assert_eq!(reports.of("no_replica"), 2);
+}
+
+/// The labels of every counter that this thread has used.
+#[derive(Default)]
+struct Reports(Mutex<Vec<String>>);
+
+impl Reports {
+    fn of(&self, outcome: &str) -> usize {
+        self.0.lock().unwrap().iter().filter(|label| *label == outcome).count()
+    }
+}
+
+impl Recorder for Reports {
+    fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
+        self.0.lock().unwrap().extend(key.labels().map(|label| label.value().to_owned()));
+        Counter::noop()
+    }
+
+    fn register_gauge(&self, _: &Key, _: &Metadata<'_>) -> Gauge {
+        Gauge::noop()
+    }
+
+    fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+        Histogram::noop()
+    }
+
+    fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+    fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+    fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+}

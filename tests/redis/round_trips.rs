@@ -1,0 +1,89 @@
+//! What a call costs, counted by a proxy.
+
+use futures_util::future::join_all;
+use repeat_submit::{Reason, Store};
+use testbed::{PATIENCE, Proxy, Redis};
+
+use crate::support::{HOUR, calls_of, claim, eventually, guard, store, submit, ticket};
+
+async fn count_round_trips(redis: &Redis) {
+    let (proxy, url) = Proxy::before(&redis.url());
+    let (first, second) = (guard(&url).await, guard(&url).await);
+    let mut counted = proxy.round_trips();
+    let mut since = || proxy.round_trips() - std::mem::replace(&mut counted, proxy.round_trips());
+
+    let permit = claim(&first, 1).await.unwrap();
+    assert_eq!(since(), 1, "a first call");
+    assert_eq!(submit(&first, 1).await, Err(Reason::InFlight));
+    assert_eq!(since(), 0, "a duplicate on the same node");
+    assert_eq!(submit(&second, 1).await, Err(Reason::InFlight));
+    assert_eq!(since(), 1, "a duplicate on another node");
+
+    proxy.go_silent();
+    permit.succeed().await;
+    assert_eq!(submit(&first, 1).await, Err(Reason::Completed));
+    assert_eq!(since(), 0, "the caller does not wait for the record");
+    proxy.resume();
+    first.drain().await;
+    assert_eq!(since(), 1, "the record");
+
+    assert_eq!(submit(&second, 1).await, Err(Reason::Completed));
+    assert_eq!(submit(&second, 1).await, Err(Reason::Completed));
+    assert_eq!(since(), 1, "two later duplicates on another node");
+
+    for order in 2..12 {
+        assert_eq!(submit(&first, order).await, Ok(()));
+    }
+    first.drain().await;
+    assert_eq!(since(), 11, "each record travels with the next claim");
+}
+
+#[tokio::test]
+async fn a_first_call_waits_for_one_and_a_duplicate_for_at_most_one() {
+    count_round_trips(&Redis::start()).await;
+}
+
+#[tokio::test]
+async fn a_replica_adds_none() {
+    let redis = Redis::start();
+    let _replica = redis.replica();
+    count_round_trips(&redis).await;
+}
+
+#[tokio::test]
+async fn simultaneous_claims_share_a_script_and_a_wait() {
+    let redis = Redis::start();
+    let _replica = redis.replica();
+    let guard = guard(&redis.url()).await;
+    assert!(join_all((0..20).map(|order| claim(&guard, order))).await.iter().all(Result::is_ok));
+    assert_eq!((calls_of(&redis, "evalsha"), calls_of(&redis, "wait")), (1, 1));
+}
+
+#[tokio::test]
+async fn a_claim_does_not_wait_for_the_batch_before_it() {
+    let redis = Redis::start();
+    let (proxy, url) = Proxy::before(&redis.url());
+    let store = store(&url).await;
+    proxy.delay(HOUR);
+    for sent in 1..=20 {
+        let store = store.clone();
+        tokio::spawn(async move { store.claim(&ticket(HOUR), HOUR).await });
+        eventually("the claim arrives", async || (redis.command(&["DBSIZE"]) == sent.to_string()).then_some(())).await;
+    }
+}
+
+#[tokio::test]
+async fn a_crowd_is_split_into_batches_and_each_caller_gets_its_own_answer() {
+    let redis = Redis::start();
+    let store = store(&redis.url()).await;
+    let tickets: Vec<_> = (0..10_000).map(|_| ticket(PATIENCE)).collect();
+    join_all(tickets.iter().step_by(3).map(async |ticket| {
+        store.claim(ticket, HOUR).await.unwrap();
+        store.complete(ticket, &ticket.key, HOUR).await.unwrap();
+    }))
+    .await;
+    let answers = join_all(tickets.iter().map(|ticket| store.claim(ticket, HOUR))).await;
+    for (index, (ticket, answer)) in tickets.iter().zip(answers).enumerate() {
+        assert_eq!(answer.unwrap().map(|held| held.value), (index % 3 == 0).then(|| ticket.key.to_vec()));
+    }
+}

@@ -1,0 +1,65 @@
+//! A store is shared by runtimes that block, idle and end.
+
+use std::thread;
+use std::time::Duration;
+
+use repeat_submit::{Guard, Reason};
+use testbed::{PATIENCE, Redis, wait_until};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::support::{calls_of, claim, guard, submit};
+
+fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+#[test]
+fn a_guard_works_while_its_first_runtime_stands_still_and_after_it_ends() {
+    let redis = Redis::start();
+    let first = runtime();
+    let guard = first.block_on(guard(&redis.url()));
+    assert_eq!(runtime().block_on(submit(&guard, 1)), Ok(()));
+    drop(first);
+    assert_eq!(runtime().block_on(submit(&guard, 2)), Ok(()));
+}
+
+#[test]
+fn a_record_is_written_after_its_runtime_has_gone() {
+    let redis = Redis::start();
+    let first = runtime().block_on(async {
+        let guard = guard(&redis.url()).await;
+        assert_eq!(submit(&guard, 1).await, Ok(()));
+        guard
+    });
+    runtime().block_on(async {
+        first.drain().await;
+        assert_eq!(submit(&guard(&redis.url()).await, 1).await, Err(Reason::Completed));
+    });
+}
+
+#[tokio::test]
+async fn a_claim_is_renewed_while_its_runtime_is_blocked() {
+    let redis = Redis::start();
+    let builder = Guard::builder().lease(Duration::from_secs(2)).timeout(PATIENCE);
+    let first = builder.connect(redis.url()).await.unwrap();
+    let _permit = claim(&first, 1).await.unwrap();
+    wait_until("a whole lease is renewed", || calls_of(&redis, "pexpire") >= 5);
+    assert_eq!(submit(&guard(&redis.url()).await, 1).await, Err(Reason::InFlight));
+}
+
+#[test]
+fn no_connection_outlives_its_guard_or_its_runtime() {
+    let redis = Redis::start();
+    let connections = || redis.command(&["CLIENT", "LIST"]).lines().count() - 1;
+    let lasting = Runtime::new().unwrap();
+    let guard = lasting.block_on(guard(&redis.url()));
+    thread::scope(|threads| {
+        for order in 0..8 {
+            let guard = &guard;
+            threads.spawn(move || runtime().block_on(async { claim(guard, order).await.unwrap().fail().await }));
+        }
+    });
+    wait_until("one connection is left", || connections() == 1);
+    drop(guard);
+    wait_until("none is left", || connections() == 0 && lasting.metrics().num_alive_tasks() == 0);
+}

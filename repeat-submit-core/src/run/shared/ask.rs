@@ -55,7 +55,10 @@ impl<S: Store> Shared<S> {
         let answer = if self.backlog.is_full() {
             Err("too many writes are waiting for the store".into())
         } else {
-            self.timed(start, question.ask()).await
+            let mut failure = None;
+            // If the time runs out during a resend, what made it necessary says more than "too late".
+            let answer = self.timed(start, question.ask(&mut failure)).await;
+            answer.map_err(|cause| failure.unwrap_or(cause))
         };
         match answer {
             Ok(Answer::Granted(at)) => {
@@ -90,13 +93,18 @@ struct Question<'a, S: Store> {
 }
 
 impl<S: Store> Question<'_, S> {
-    async fn ask(&mut self) -> Result<Answer, StoreError> {
+    async fn ask(&mut self, failure: &mut Option<StoreError>) -> Result<Answer, StoreError> {
         let mut pauses = RESEND_AFTER.into_iter();
         loop {
             match self.ask_once().await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => tokio::task::yield_now().await,
-                Err(cause) => sleep(pauses.next().ok_or(cause)?).await,
+                Err(cause) => {
+                    *failure = None;
+                    let Some(pause) = pauses.next() else { return Err(cause) };
+                    *failure = Some(cause);
+                    sleep(pause).await;
+                }
             }
         }
     }

@@ -97,7 +97,10 @@ impl Argument {
 /// The key and the body use arguments that their author marked as unused.
 pub fn allow_underscores<'a>(names: impl IntoIterator<Item = &'a Ident>) -> Option<TokenStream> {
     let is_marked = |name: &Ident| name.to_string().strip_prefix('_').is_some_and(|rest| !rest.starts_with('_'));
-    names.into_iter().any(is_marked).then(|| quote!(#[allow(clippy::used_underscore_binding)]))
+    names
+        .into_iter()
+        .any(is_marked)
+        .then(|| quote!(#[allow(clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]))
 }
 
 /// Whether a reference or a lifetime is written in the type, other than a `'static` one.

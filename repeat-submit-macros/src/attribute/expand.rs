@@ -236,7 +236,7 @@ impl Template<'_> {
         let is_written = !matches!(self.function.signature.output, syn::ReturnType::Default);
         let span = if is_written { self.function.output.span() } else { self.function.signature.ident.span() };
         let method = Ident::new(method, generated_at(span));
-        hygienic!(__ret.#method)
+        quote_spanned!(method.span()=> __ret.#method)
     }
 
     /// Uses the user's own braces, which coverage and the `dead_code` lint look for.

@@ -6,6 +6,8 @@ mod expand;
 mod function;
 mod options;
 mod output;
+#[cfg(test)]
+mod snapshots;
 mod validate;
 
 use proc_macro2::TokenStream;

@@ -1,0 +1,129 @@
+//! Golden vectors. Stored keys and issued tokens must mean the same in every release: never edit a value here.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use repeat_submit::store::{Held, Store, StoreError, Ticket};
+use repeat_submit::{Builder, Call, Guard, KeyPart, Serde, TestClock};
+use serde_json::json;
+
+use crate::reason;
+
+/// Grants every claim, and remembers the last one.
+#[derive(Clone, Default)]
+struct Spy(Arc<Mutex<Option<Ticket>>>);
+
+impl Store for Spy {
+    async fn claim(&self, ticket: &Ticket, _: Duration) -> Result<Option<Held>, StoreError> {
+        *self.0.lock().unwrap() = Some(ticket.clone());
+        Ok(None)
+    }
+
+    async fn renew(&self, _: &Ticket, _: Duration) -> Result<bool, StoreError> {
+        Ok(true)
+    }
+
+    async fn complete(&self, _: &Ticket, _: &[u8], _: Duration) -> Result<bool, StoreError> {
+        Ok(true)
+    }
+
+    async fn release(&self, _: &Ticket) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
+
+async fn ticket<S: KeyPart, K: KeyPart>(builder: Builder, call: Call<'_, S, K>) -> Ticket {
+    let spy = Spy::default();
+    let guard = builder.store(spy.clone());
+    guard.scope(async { call.claim().await.unwrap().fail().await }).await;
+    spy.0.lock().unwrap().take().unwrap()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+async fn digest(part: impl KeyPart) -> String {
+    hex(&ticket(Guard::builder(), Call::named("f").key(&part)).await.key)
+}
+
+fn shop() -> Builder {
+    Guard::builder().namespace("shop").secret("s3cret").clock(&TestClock::new())
+}
+
+#[tokio::test]
+async fn a_digest_is_what_the_manual_says() {
+    let key = blake3::derive_key("repeat-submit 1 key", b"\x04\0\0\0\0\0\0\0shops3cret");
+    let bytes = b"\x07\x03pay\x02\x2a\0\0\0\0\0\0\0\x0f\x07\x03tea\x0a\x01";
+    let ticket = ticket(shop(), Call::named("pay").scope(&42).key("tea").key(&Some(true))).await;
+    assert_eq!(ticket.key, *blake3::keyed_hash(&key, bytes).as_bytes());
+}
+
+#[derive(KeyPart, serde::Serialize)]
+enum Payment {
+    Card { last_four: u16 },
+    Cash,
+}
+
+#[tokio::test]
+async fn digests_are_pinned() {
+    let moment = 1_577_836_800;
+    let digests = [
+        digest(()).await,
+        digest((0, -1, u128::MAX, i128::MIN, 1.5, f64::NAN, true, false, 'é')).await,
+        digest(("tea", b"tea", "long".repeat(1000), None::<u8>, Ok::<u8, u8>(1), vec![1, 2])).await,
+        digest(HashMap::from([("a", 1), ("b", 2)])).await,
+        digest([Payment::Card { last_four: 4242 }, Payment::Cash]).await,
+        digest(Serde((Payment::Card { last_four: 4242 }, Payment::Cash, HashMap::from([(1, Some(()))])))).await,
+        digest(json!({ "a": [null, true, 1, -1.5, "x"] })).await,
+        digest((Duration::from_millis(1500), std::time::UNIX_EPOCH, std::net::IpAddr::from([127, 0, 0, 1]))).await,
+        digest((uuid::Uuid::from_u128(1), rust_decimal::Decimal::new(1050, 2), bytes::Bytes::from("a"))).await,
+        digest((
+            chrono::DateTime::from_timestamp(moment, 0),
+            time::OffsetDateTime::from_unix_timestamp(moment).ok(),
+            jiff::Timestamp::from_second(moment).ok(),
+        ))
+        .await,
+    ];
+    assert_eq!(digests, [""; 10]);
+}
+
+#[tokio::test]
+async fn a_functions_path_is_its_name() {
+    async fn generic<T>(_: T) -> [u8; 32] {
+        ticket(shop(), Call::here(|| ())).await.key
+    }
+
+    let named = ticket(
+        shop(),
+        Call::named("behaviour::formats::a_functions_path_is_its_name::{{closure}}::generic<core::fmt::Arguments>"),
+    );
+    assert_eq!(generic(format_args!("")).await, named.await.key);
+}
+
+/// Issued for scope 42 at the epoch, for ten years.
+const TOKEN: &str = "";
+
+#[tokio::test]
+async fn identities_and_fingerprints_are_pinned() {
+    println!("{}", shop().store(Spy::default()).issue_token(&42, Duration::MAX).unwrap());
+    let call = || Call::named("pay").scope(&42).key("tea");
+    let by_key = ticket(shop(), call().idempotency_key("order-1")).await;
+    let by_token = ticket(shop(), call().token(TOKEN)).await;
+    let pinned = [by_key, by_token].map(|ticket| [hex(&ticket.key), hex(ticket.owner.last_chunk::<16>().unwrap())]);
+    assert_eq!(pinned, [[""; 2]; 2]);
+}
+
+#[tokio::test]
+async fn a_token_needs_the_same_namespace_and_secret() {
+    for builder in [shop().namespace("other"), shop().secret("other")] {
+        let guard = builder.store(Spy::default());
+        let claim = Call::named("pay").guard(&guard).scope(&42).token(TOKEN).claim();
+        assert_eq!(reason(claim.await), Some(repeat_submit::Reason::InvalidToken));
+    }
+}

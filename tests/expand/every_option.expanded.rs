@@ -1,0 +1,55 @@
+pub async fn pay(
+    &self,
+    user: User,
+    key: Option<String>,
+    order: Order,
+    tip: u64,
+) -> Result<Receipt, PayError> {
+    let __ret = guards::__private::returns::<Result<Receipt, PayError>>();
+    let __claim = guards::Call::named("pay")
+        .guard(&self.guard)
+        .interval_ms(self.window_ms)
+        .wait_ms(3000)
+        .on_error(guards::Policy::Hold)
+        .on_interrupt(guards::Policy::Release)
+        .scope(&user.id)
+        .idempotency_key(&key)
+        .replay()
+        .key(&order.id)
+        .key(&(order.total + tip))
+        .claim();
+    let __permit = match __claim.await {
+        ::core::result::Result::Ok(__permit) => __permit,
+        ::core::result::Result::Err(__rejection) => {
+            if let ::core::option::Option::Some(__value) = __ret
+                .replay()
+                .restore(&__rejection)
+            {
+                return __value;
+            }
+            let __rejection = __rejection.with_message("Already paid.");
+            return __ret
+                .refuse_with(
+                    __rejection,
+                    |refusal| Err(PayError::Refused(order.id, refusal)),
+                );
+        }
+    };
+    let __body = async move {
+        if let ::core::option::Option::Some(__value) = __ret.hint() {
+            return __value;
+        }
+        let user = user;
+        let _ = &user;
+        let key = key;
+        let _ = &key;
+        let order = order;
+        let _ = &order;
+        let mut tip = tip;
+        let _ = &tip;
+        match () {
+            () => self.charge(user, order, &mut tip).await,
+        }
+    };
+    __permit.run(__body, __ret.keep_send(__ret.replay().saving(__ret.outcome()))).await
+}

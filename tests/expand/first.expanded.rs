@@ -1,0 +1,24 @@
+async fn place_order(db: &Db, user_id: u64, order: Order) -> Result<OrderId, AppError> {
+    let __ret = ::repeat_submit::__private::returns::<Result<OrderId, AppError>>();
+    let __claim = ::repeat_submit::Call::here(|| ())
+        .interval_ms(5000)
+        .key(&user_id)
+        .key(&order)
+        .claim();
+    let __permit = match __claim.await {
+        ::core::result::Result::Ok(__permit) => __permit,
+        ::core::result::Result::Err(__rejection) => return __ret.refuse(__rejection),
+    };
+    let __body = async move {
+        if let ::core::option::Option::Some(__value) = __ret.hint() {
+            return __value;
+        }
+        let db = db;
+        let user_id = user_id;
+        let order = order;
+        match () {
+            () => db.insert(user_id, order).await,
+        }
+    };
+    __permit.run(__body, __ret.keep_send(__ret.outcome())).await
+}

@@ -90,7 +90,21 @@ async fn digests_are_pinned() {
         ))
         .await,
     ];
-    assert_eq!(digests, [""; 10]);
+    assert_eq!(
+        digests,
+        [
+            "db74a77bdd8356560dd106e4c58eda4df70d4d193f0c1b97df93689d7bfbde82",
+            "cc4975907ae13199f04b6b2b49d21a0562b848454b4dc352918783b4c2664d83",
+            "2f0a77ffed60bb10e057136b5ec7f9a0667f5b0f1774b60ff79d74818e88fd9f",
+            "47720cf374f7b66d28e921acf616ba706c14e16ba3af2a337cf1eee7d5d4d266",
+            "e03bdfd82f1424531930ab6a7b57774df8013fccbb9d4b027e1681006218e9bb",
+            "ffec3ecbe6c193b5919bf98b70c707d8a1f4fe87a674da3d908d225a3f18aa37",
+            "7094661f2706af49d2d15f71eb056a925d8c5c3d909d066bc50319c2d99383af",
+            "bea0db303e6b7a482e53883c2cf1a19e72478138e394d26fcfe13a2261711a4f",
+            "85dd3f014d07d134d1038e4420cdd04dc3c3c45115fd74c5b5ca601836bf4334",
+            "9239648ef77a2e868e0e1b0924961fd801c1b7716c4c2ab84cac739373a8ddd5"
+        ]
+    );
 }
 
 #[tokio::test]
@@ -107,16 +121,21 @@ async fn a_functions_path_is_its_name() {
 }
 
 /// Issued for scope 42 at the epoch, for ten years.
-const TOKEN: &str = "";
+const TOKEN: &str = "AQDgTNINHwEAkvgTFxH5tI1YaAWzHwDktdAioEHxcbkhKT20beOVdjSnl33Xdc1b85EZ9hys348j";
 
 #[tokio::test]
 async fn identities_and_fingerprints_are_pinned() {
-    println!("{}", shop().store(Spy::default()).issue_token(&42, Duration::MAX).unwrap());
     let call = || Call::named("pay").scope(&42).key("tea");
     let by_key = ticket(shop(), call().idempotency_key("order-1")).await;
     let by_token = ticket(shop(), call().token(TOKEN)).await;
     let pinned = [by_key, by_token].map(|ticket| [hex(&ticket.key), hex(ticket.owner.last_chunk::<16>().unwrap())]);
-    assert_eq!(pinned, [[""; 2]; 2]);
+    assert_eq!(
+        pinned,
+        [
+            ["e5ffbb1dca6d68b1632f5a4b68e1e7115ae0e4699a76c8f1f4d71439f20414f3", "11dc6108e78c63b4182059a2cc4e15fb"],
+            ["03b95647dd4dae6085e6f78ff102e593b0a07d688f3745ce11971d9245e9d482", "48c0b994b2a9426786d0d3ad345b2295"]
+        ]
+    );
 }
 
 #[tokio::test]

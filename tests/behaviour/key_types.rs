@@ -105,8 +105,8 @@ fn time_values() {
 #[test]
 fn jiff_values() {
     let zoned = |text: &str| text.parse::<jiff::ZonedDateTime>().unwrap();
-    assert!(same_key(&zoned("2020-01-01T01:00+01:00[+01:00]"), &zoned("2020-01-01T00:00Z[UTC]")));
-    assert!(!same_key(&zoned("2020-01-01T00:00+01:00[+01:00]"), &zoned("2020-01-01T00:00Z[UTC]")));
+    assert!(same_key(&zoned("2020-01-01T01:00+01:00[+01:00]"), &zoned("2020-01-01T00:00Z[+00:00]")));
+    assert!(!same_key(&zoned("2020-01-01T00:00+01:00[+01:00]"), &zoned("2020-01-01T00:00Z[+00:00]")));
     assert_all_differ_parsed::<jiff::civil::DateTime>(&MOMENTS);
     assert_all_differ(&[0, 1, -1].map(jiff::SignedDuration::from_nanos));
 }

@@ -8,7 +8,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_timer::Delay;
 use parking_lot::Mutex;
@@ -22,23 +22,21 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// Waits until `holder` has finished, the key is ours, or the request's wait is over.
 pub(super) async fn for_outcome(request: &Request, holder: Record) -> Attempt {
-    let arrived = Instant::now();
     let mut deadline = Delay::new(request.wait);
     let place = request.guard.state().lines.join(request.memory_key());
-    let Some(mut last_outcome) = before(&mut deadline, place.line.lock()).await else {
+    let Some(mut outcome) = before(&mut deadline, place.line.lock()).await else {
         return Attempt::Held(holder);
     };
     // All who waited for a call get its outcome, even if its window is shorter than the line is long.
-    if let Some((seen, outcome)) = &*last_outcome
-        && *seen > arrived
-    {
+    if let Some(outcome) = &*outcome {
         return Attempt::Held(outcome.clone());
     }
     let attempt = watch(request, holder, &mut deadline).await;
-    if let Attempt::Held(outcome) = &attempt
-        && outcome.phase.is_finished()
+    if let Attempt::Held(record) = &attempt
+        && record.phase.is_finished()
     {
-        *last_outcome = Some((Instant::now(), outcome.clone()));
+        place.close_line();
+        *outcome = Some(record.clone());
     }
     attempt
 }
@@ -77,8 +75,8 @@ async fn before<F: Future>(deadline: &mut Delay, future: F) -> Option<F::Output>
     .await
 }
 
-/// The first in line holds the lock, and leaves in it the last outcome that it saw, and when.
-type Line = async_lock::Mutex<Option<(Instant, Record)>>;
+/// The first in line holds the lock, and leaves the outcome in it.
+type Line = async_lock::Mutex<Option<Record>>;
 
 /// Each key's line and its length.
 #[derive(Default)]
@@ -99,12 +97,23 @@ impl Lines {
     }
 }
 
+impl Place<'_> {
+    /// Whoever comes later is waiting for another call, and starts a new line.
+    fn close_line(&self) {
+        self.lines.0.lock().remove(&self.key);
+    }
+}
+
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut lines = self.lines.0.lock();
-        match lines.get_mut(&self.key) {
-            Some((_, length @ 2..)) => *length -= 1,
-            _ => _ = lines.remove(&self.key),
+        if let Some((line, length)) = lines.get_mut(&self.key)
+            && Arc::ptr_eq(line, &self.line)
+        {
+            *length -= 1;
+            if *length == 0 {
+                lines.remove(&self.key);
+            }
         }
     }
 }

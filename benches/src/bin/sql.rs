@@ -10,14 +10,15 @@ use benches::report::{Table, against, whole};
 use benches::shop::{Order, SMALL, place};
 use md5::{Digest, Md5};
 use repeat_submit::Guard;
-use sqlx::{MySqlPool, PgPool, SqlitePool};
+use repeat_submit::store::SqlStore;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
+use sqlx::{MySqlPool, PgPool};
 use testbed::{Folder, MariaDb, Postgres};
 
-/// A guard and its rival on one database. They share no connection, but their pools are alike.
+/// A guard and its rival, on one pool.
 macro_rules! clients {
-    ($Pool:ty, $url:expr, $key_type:literal, $placeholder:literal) => {{
-        let url = $url;
-        let pool = <$Pool>::connect(&url).await?;
+    ($pool:expr, $key_type:literal, $placeholder:literal) => {{
+        let pool = $pool;
         sqlx::query(concat!("CREATE TABLE seen (digest ", $key_type, " PRIMARY KEY)")).execute(&pool).await?;
         let insert = Client::new(pool.clone(), |pool, order| {
             Box::pin(async move {
@@ -26,7 +27,7 @@ macro_rules! clients {
                 place(order);
             })
         });
-        [Client::ours(Guard::builder().timeout(Duration::from_secs(30)).connect(&url).await?), insert]
+        [Client::ours(Guard::builder().timeout(Duration::from_secs(30)).store(SqlStore::new(pool).await?)), insert]
     }};
 }
 
@@ -38,16 +39,18 @@ async fn main() -> anyhow::Result<()> {
 
     if wants("postgres") {
         let server = Postgres::start_with(&["--fsync=on"]);
-        measure(&mut table, "PostgreSQL", clients!(PgPool, server.url(), "bytea", "$1")).await;
+        measure(&mut table, "PostgreSQL", clients!(PgPool::connect(&server.url()).await?, "bytea", "$1")).await;
     }
     if wants("mysql") {
         let server = MariaDb::start_with(&["--innodb-flush-log-at-trx-commit=1", "--skip-debug-no-sync"]);
-        measure(&mut table, "MariaDB", clients!(MySqlPool, server.url(), "BINARY(16)", "?")).await;
+        measure(&mut table, "MariaDB", clients!(MySqlPool::connect(&server.url()).await?, "BINARY(16)", "?")).await;
     }
     if wants("sqlite") {
         let folder = Folder::create();
-        let url = format!("sqlite:{}?mode=rwc", folder.join("bench.db").display());
-        measure(&mut table, "SQLite", clients!(SqlitePool, url, "BLOB", "?")).await;
+        let file = SqliteConnectOptions::new().filename(folder.join("bench.db")).create_if_missing(true);
+        // SQLite has one writer at a time. With more connections the `INSERT`s starve each other until they time out.
+        let pool = SqlitePoolOptions::new().max_connections(1).connect_with(file.journal_mode(SqliteJournalMode::Wal));
+        measure(&mut table, "SQLite", clients!(pool.await?, "BLOB", "?")).await;
     }
     table.publish();
     Ok(())

@@ -21,6 +21,8 @@ mod manual {
 
     pages! {
         readme: "../README.md",
+        #[cfg(all(feature = "postgres", feature = "sqlite"))] sql: "../docs/sql.md",
+        #[cfg(feature = "sqlite")] database_recipes: "../docs/database-recipes.md",
         #[cfg(feature = "redis")]
         redis: "../docs/redis.md",
     }

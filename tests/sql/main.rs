@@ -1,14 +1,29 @@
-//! The SQL stores, against real databases.
-use repeat_submit::store::{SqlStore, conformance};
-#[tokio::test]
-async fn pg() {
-    conformance::check(SqlStore::<sqlx::Postgres>::connect(&testbed::shared::postgres_url()).await.unwrap()).await
+//! The SQL stores and `claim_in`, against real databases.
+
+/// Runs each test on each of the databases, in an empty one of its own.
+macro_rules! on {
+    ([$($engine:ident),*]: $tests:tt) => { $(on!($engine: $tests);)* };
+    (postgres: $tests:tt) => { on!(postgres, sqlx::Postgres, $tests); };
+    (mysql: $tests:tt) => { on!(mysql, sqlx::MySql, $tests); };
+    (sqlite: $tests:tt) => { on!(sqlite, sqlx::Sqlite, $tests); };
+    ($module:ident, $engine:ty, [$($test:ident),* $(,)?]) => {
+        mod $module {$(
+            #[tokio::test]
+            async fn $test() {
+                let db = crate::support::Db::<$engine>::create().await;
+                tokio::time::timeout(testbed::PATIENCE * 2, super::$test(&db)).await.expect("the test hangs");
+                db.remove().await;
+            }
+        )*}
+    };
 }
-#[tokio::test]
-async fn my() {
-    conformance::check(SqlStore::<sqlx::MySql>::connect(&testbed::shared::mysql_url()).await.unwrap()).await
-}
-#[tokio::test]
-async fn lite() {
-    conformance::check(SqlStore::<sqlx::Sqlite>::connect("sqlite::memory:").await.unwrap()).await
-}
+
+mod claim_in;
+mod connect;
+mod isolation;
+mod kills;
+mod locks;
+mod outages;
+mod recipes;
+mod store;
+mod support;

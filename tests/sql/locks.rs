@@ -1,0 +1,60 @@
+//! An open transaction holds its own key, and no other. SQLite, with its one lock, cannot promise that.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use repeat_submit::Reason;
+
+use crate::support::{Db, Engine, order, settings, until};
+
+on!([postgres, mysql]: [
+    other_keys_do_not_wait,
+    duplicates_that_time_out_use_up_no_connections,
+    the_sweeper_passes_a_locked_row,
+]);
+
+async fn other_keys_do_not_wait<DB: Engine>(db: &Db<DB>) {
+    let guard = db.guard().await;
+    let mut open = db.begin().await;
+    guard.claim_in(&mut open, order().key(&32)).await.unwrap();
+
+    // All are sent at the same moment, with the locked key in their midst.
+    let mut claims: Vec<_> = (0..64).map(|key| tokio::spawn(order().guard(&guard).key(&key).claim())).collect();
+    let duplicate = claims.remove(32);
+    for permit in join_all(claims).await {
+        permit.unwrap().unwrap().succeed().await;
+    }
+    guard.drain().await;
+    assert_eq!(db.submit(&guard, order().key(&64)).await, Ok(()));
+
+    assert!(!duplicate.is_finished());
+    open.commit().await.unwrap();
+    assert_eq!(duplicate.await.unwrap().unwrap_err().reason(), Reason::Completed);
+}
+
+async fn duplicates_that_time_out_use_up_no_connections<DB: Engine>(db: &Db<DB>) {
+    let guard = settings(&db.name).timeout(Duration::from_millis(150)).connect(&db.url).await.unwrap();
+    let mut open = db.begin().await;
+    guard.claim_in(&mut open, order()).await.unwrap();
+
+    for _ in 0..15 {
+        assert_eq!(order().guard(&guard).claim().await.unwrap_err().reason(), Reason::Unavailable);
+    }
+    until("another key is admitted", async || order().guard(&guard).key("other").claim().await.is_ok()).await;
+    open.commit().await.unwrap();
+}
+
+async fn the_sweeper_passes_a_locked_row<DB: Engine>(db: &Db<DB>) {
+    let guard = db.guard().await;
+    // The open transaction takes over an expired row, which to the sweeper still looks expired.
+    db.submit(&guard, order().key(&0).interval_ms(0)).await.unwrap();
+    let mut open = db.begin().await;
+    guard.claim_in(&mut open, order().key(&0)).await.unwrap();
+    for key in 1..10 {
+        db.submit(&guard, order().key(&key).interval_ms(1)).await.unwrap();
+    }
+
+    until("the expired rows are gone", async || db.count("repeat_submit").await <= 1).await;
+    open.commit().await.unwrap();
+    assert_eq!(db.submit(&guard, order().key(&0)).await, Err(Reason::Completed));
+}

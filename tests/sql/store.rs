@@ -1,0 +1,138 @@
+//! The store by itself: its contract, its table and its sweeper.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use repeat_submit::store::{SqlStore, Store, conformance};
+use repeat_submit::{Call, Reason};
+use sqlx::pool::PoolOptions;
+use tokio::time::{sleep, timeout};
+
+use crate::support::{Db, Engine, HOUR, order, settings, ticket, until};
+
+on!([postgres, mysql, sqlite]: [
+    conforms_from_a_url,
+    conforms_on_the_applications_pool,
+    many_nodes_create_the_table_at_once,
+    the_manual_shows_the_table,
+    expired_rows_are_swept,
+    sweeping_ends_with_the_store,
+    nodes_racing_for_many_keys_in_opposite_orders_share_them_out,
+    steps_on_one_key_in_one_batch_each_take_effect,
+    dropped_steps_leave_the_store_working,
+    renewal_needs_neither_the_pool_nor_the_runtime,
+]);
+
+async fn conforms_from_a_url<DB: Engine>(db: &Db<DB>) {
+    conformance::check(db.store().await).await;
+}
+
+async fn conforms_on_the_applications_pool<DB: Engine>(db: &Db<DB>) {
+    conformance::check(SqlStore::new(db.pool.clone()).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn conforms_in_memory() {
+    conformance::check(SqlStore::<sqlx::Sqlite>::connect("sqlite::memory:").await.unwrap()).await;
+    conformance::check(SqlStore::new(sqlx::SqlitePool::connect("sqlite::memory:").await.unwrap()).await.unwrap()).await;
+}
+
+async fn many_nodes_create_the_table_at_once<DB: Engine>(db: &Db<DB>) {
+    for _ in 0..3 {
+        let nodes = join_all((0..12).map(|_| db.guard())).await;
+        let claims = join_all(nodes.iter().map(|node| order().guard(node).claim())).await;
+        assert_eq!(claims.iter().flatten().count(), 1);
+        drop(claims);
+        join_all(nodes.iter().map(repeat_submit::Guard::drain)).await;
+        drop(nodes);
+        db.run("DROP TABLE repeat_submit").await;
+    }
+}
+
+async fn the_manual_shows_the_table<DB: Engine>(db: &Db<DB>) {
+    assert!(include_str!("../../docs/sql.md").contains(&format!("```sql\n{}```", SqlStore::<DB>::DDL)));
+    db.run(SqlStore::<DB>::DDL).await;
+    assert_eq!(db.count("repeat_submit").await, 0);
+}
+
+async fn expired_rows_are_swept<DB: Engine>(db: &Db<DB>) {
+    let (store, _second_sweeper) = (db.store().await, db.store().await);
+    let tickets: Vec<_> = (0..1200).map(|key| ticket(key, 1)).collect();
+    let (live, expiring) = tickets.split_at(10);
+    for (tickets, ttl) in [(live, HOUR), (expiring, Duration::from_millis(1))] {
+        join_all(tickets.iter().map(async |ticket| store.claim(ticket, ttl).await.unwrap())).await;
+    }
+    until("only live rows are left", async || db.count("repeat_submit").await == 10).await;
+    for ticket in live {
+        assert!(store.renew(ticket, HOUR).await.unwrap());
+    }
+}
+
+async fn sweeping_ends_with_the_store<DB: Engine>(db: &Db<DB>) {
+    let store = db.store().await;
+    store.claim(&ticket(0, 1), HOUR).await.unwrap();
+    until("the first sweep is over", async || db.count("repeat_submit").await == 1).await;
+    drop(store);
+    sleep(Duration::from_secs(1)).await;
+    db.run("UPDATE repeat_submit SET expires_at = 0").await;
+    sleep(Duration::from_secs(3)).await;
+    assert_eq!(db.count("repeat_submit").await, 1);
+}
+
+async fn nodes_racing_for_many_keys_in_opposite_orders_share_them_out<DB: Engine>(db: &Db<DB>) {
+    let (one, other) = (db.guard().await, db.guard().await);
+    for round in 0..5 {
+        let submit = async |guard, key: u32| {
+            let permit = order().guard(guard).key(&(round, key)).claim().await;
+            let permit = permit.inspect_err(|refusal| assert!(refusal.is_duplicate(), "{refusal:?}")).ok()?;
+            permit.succeed().await;
+            Some(key)
+        };
+        let (up, down) = tokio::join!(
+            join_all((0..64).map(|key| submit(&one, key))),
+            join_all((0..64).rev().map(|key| submit(&other, key)))
+        );
+        let mut ran: Vec<u32> = up.into_iter().chain(down).flatten().collect();
+        ran.sort_unstable();
+        assert_eq!(ran, Vec::from_iter(0..64));
+    }
+    tokio::join!(one.drain(), other.drain());
+}
+
+async fn steps_on_one_key_in_one_batch_each_take_effect<DB: Engine>(db: &Db<DB>) {
+    let (store, owner, rival) = (db.store().await, ticket(0, 1), ticket(0, 2));
+    store.claim(&owner, HOUR).await.unwrap();
+    let (refused, released, completed) =
+        tokio::join!(store.claim(&rival, HOUR), store.release(&rival), store.complete(&owner, b"done", HOUR));
+    assert!(refused.unwrap().is_some() && released.is_ok() && completed.unwrap());
+    assert_eq!(store.claim(&rival, HOUR).await.unwrap().unwrap().value, b"done");
+}
+
+async fn dropped_steps_leave_the_store_working<DB: Engine>(db: &Db<DB>) {
+    let guard = db.guard().await;
+    for key in 0..100_u64 {
+        let claim = order().guard(&guard).key(&key).claim();
+        if let Ok(permit) = timeout(Duration::from_micros(key % 3 * 500), claim).await {
+            permit.unwrap().fail().await;
+        }
+    }
+    for key in 0..100_u64 {
+        order().guard(&guard).key(&key).claim().await.unwrap().succeed().await;
+    }
+    guard.drain().await;
+}
+
+async fn renewal_needs_neither_the_pool_nor_the_runtime<DB: Engine>(db: &Db<DB>) {
+    let lease = Duration::from_secs(3);
+    let pool = PoolOptions::<DB>::new().max_connections(1).connect(&db.url).await.unwrap();
+    let guard = settings(&db.name).lease(lease).store(SqlStore::new(pool.clone()).await.unwrap());
+    let call = || Call::named("slow").interval_ms(0);
+    let permit = call().guard(&guard).claim().await.unwrap();
+
+    let only_connection = pool.acquire().await.unwrap();
+    std::thread::sleep(lease * 2);
+    drop(only_connection);
+
+    assert_eq!(call().guard(&db.guard().await).claim().await.unwrap_err().reason(), Reason::InFlight);
+    permit.fail().await;
+}

@@ -3,9 +3,9 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub use repeat_submit_core::*;
-/// Derives [`KeyPart`](trait@KeyPart).
+#[doc = include_str!("../docs/keys.md")]
 pub use repeat_submit_macros::KeyPart;
-/// Guards an async function.
+#[doc = include_str!("../docs/attribute.md")]
 pub use repeat_submit_macros::repeat_submit;
 
 /// Runs the examples in the README and the manual.
@@ -23,6 +23,7 @@ mod manual {
         readme: "../README.md",
         #[cfg(all(feature = "postgres", feature = "sqlite"))] sql: "../docs/sql.md",
         #[cfg(feature = "sqlite")] database_recipes: "../docs/database-recipes.md",
+        techniques: "../docs/techniques.md",
         #[cfg(feature = "redis")]
         redis: "../docs/redis.md",
     }

@@ -25,7 +25,7 @@ impl Chromium {
         let driver = Process::start(command, move || TcpStream::connect(("127.0.0.1", port)).is_ok());
 
         let mut arguments = vec!["--headless", "--disable-gpu", "--disable-quic", "--disable-component-update"];
-        arguments.extend(["--window-size=1180,620", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]);
+        arguments.extend(["--window-size=1180,680", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]);
         if rustix::process::geteuid().is_root() {
             arguments.push("--no-sandbox");
         }

@@ -109,6 +109,12 @@ async fn values_are_kept_exactly(store: &impl Store) {
     finds(store, &second, &first.owner, TEN_YEARS * 2, "the longest ttl must be kept").await;
     assert!(completes(store, &first, &large, LONG).await, "the largest record must be accepted");
     finds(store, &second, &large, LONG, "the largest record must come back whole").await;
+
+    // A guard whose claim was lost stores its record by claiming with it.
+    let (mut first, second) = rivals();
+    first.owner = large.into();
+    assert!(acquires(store, &first, LONG).await, "an owner token as large as a record must be accepted");
+    finds(store, &second, &first.owner, LONG, "the largest owner token must come back whole").await;
 }
 
 async fn an_expired_value_is_absent(store: &impl Store) {

@@ -93,3 +93,90 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 pub(crate) fn ttl(span: Duration) -> Duration {
     Duration::from_millis(micros(span).div_ceil(1000).max(1))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OWNER: Owner = Owner { node: *b"0123456789abcdef", serial: 0x0102 };
+    const FINGERPRINT: Fingerprint = *b"FINGERPRINTBYTES";
+    const HOLD: Duration = Duration::from_secs(5);
+
+    // Nodes of different releases share a store. These bytes must never change.
+    const RUNNING_CALL: &[u8] = b"\x01R\x000123456789abcdef\x02\x01\0\0\0\0\0\0\x40\x4b\x4c\0\0\0\0\0";
+    const RUNNING_KEYED: &[u8] = b"\x01R\x010123456789abcdef\x02\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0FINGERPRINTBYTES";
+    const COMPLETED_CALL: &[u8] = b"\x01C\x000123456789abcdef\x02\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
+    const INTERRUPTED_CALL: &[u8] = b"\x01I\x000123456789abcdef\x02\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
+    const WITH_RESULT: &[u8] = b"\x01C\x030123456789abcdef\x02\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0FINGERPRINTBYTES\xa2ok";
+
+    fn decoded(value: &[u8], remaining: Duration) -> Result<Decoded, String> {
+        decode(&Held { value: value.to_vec(), remaining }).map_err(|cause| cause.to_string())
+    }
+
+    #[test]
+    fn owner_tokens_match_their_golden_vectors() {
+        for (value, fingerprint, hold) in
+            [(RUNNING_CALL, None, HOLD), (RUNNING_KEYED, Some(FINGERPRINT), Duration::ZERO)]
+        {
+            assert_eq!(running(OWNER, fingerprint, hold), value);
+            let Decoded { record, unsettled_by } = decoded(value, HOLD * 2).unwrap();
+            assert_eq!((record.phase, record.fingerprint, unsettled_by), (Phase::Running, fingerprint, Some(OWNER)));
+        }
+    }
+
+    #[test]
+    fn records_match_their_golden_vectors() {
+        for (value, phase, fingerprint, result) in [
+            (COMPLETED_CALL, Phase::Completed, None, None),
+            (INTERRUPTED_CALL, Phase::Interrupted, None, None),
+            (WITH_RESULT, Phase::Completed, Some(FINGERPRINT), Some(b"\xa2ok"[..].into())),
+        ] {
+            let record = Record { result, remote: true, ..Record::new(phase, fingerprint, HOLD) };
+            assert_eq!(finished(OWNER, &record), value);
+            let decoded = decoded(value, HOLD).unwrap();
+            assert_eq!((decoded.record, decoded.unsettled_by), (record, None));
+        }
+    }
+
+    #[test]
+    fn a_token_with_only_its_hold_left_is_interrupted() {
+        let phase = |value, remaining| decoded(value, remaining).unwrap().record.phase;
+        assert_eq!(phase(RUNNING_CALL, HOLD + Duration::from_millis(1)), Phase::Running);
+        assert_eq!(phase(RUNNING_CALL, HOLD), Phase::Interrupted);
+        assert_eq!(phase(RUNNING_KEYED, Duration::ZERO), Phase::Running);
+    }
+
+    #[test]
+    fn damage_is_named() {
+        let cause = |value: &[u8]| decoded(value, HOLD).err().unwrap();
+        assert_eq!(cause(b""), "the key holds an empty record");
+        assert_eq!(cause(b"\x02C"), "the key holds a record of unknown format version 2");
+
+        let with_header = |header: &[u8]| [header, &COMPLETED_CALL[3..]].concat();
+        let wrong = [b"\x01X\x00", b"\x01C\x04", b"\x01R\x02", b"\x01I\x02"].map(|header| with_header(header));
+        let cut_short = (1..RUNNING_KEYED.len()).map(|length| RUNNING_KEYED[..length].to_vec());
+        for value in cut_short.chain(wrong).chain([[COMPLETED_CALL, b"more"].concat()]) {
+            assert_eq!(cause(&value), "the key holds a damaged record", "{value:?}");
+        }
+    }
+
+    #[test]
+    fn any_changed_byte_is_refused_or_read_faithfully() {
+        for original in [RUNNING_CALL, RUNNING_KEYED, COMPLETED_CALL, WITH_RESULT] {
+            for (index, byte) in (0..original.len()).flat_map(|index| (0..=u8::MAX).map(move |byte| (index, byte))) {
+                let mut value = original.to_vec();
+                value[index] = byte;
+                if let Ok(Decoded { record, .. }) = decoded(&value, Duration::MAX) {
+                    let again = finished(OWNER, &record);
+                    assert_eq!((again[2], &again[35..]), (value[2], &value[35..]));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_ttl_is_rounded_up_to_whole_milliseconds() {
+        let millis = |micros| ttl(Duration::from_micros(micros)).as_millis();
+        assert_eq!([0, 1, 1000, 1001].map(millis), [1, 1, 1, 2]);
+    }
+}

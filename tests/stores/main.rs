@@ -1,0 +1,16 @@
+//! The promise, through the attribute, on every store. Two guards on one store stand for two nodes.
+//!
+//! Plain `cargo test` covers the stores that need no feature; `scripts/test` adds SQLite, Redis, PostgreSQL and MariaDB.
+
+#![allow(unused_variables, reason = "many arguments exist only to be in the key")]
+
+mod client_keys;
+mod field_reports;
+mod harness;
+mod life_cycle;
+mod model;
+mod outages;
+mod replay;
+mod reporting;
+mod settings;
+mod waiting;

@@ -39,23 +39,25 @@ impl<S, A> Batcher<S, A> {
         Self { limit, open: Mutex::default() }
     }
 
-    /// Adds a step that carries `bytes`, and waits for its answer. If that opens a batch, `send` is spawned with it.
+    /// Adds a step that carries `bytes` at once, and returns a future for its answer. If that opens a batch, `send` is
+    /// spawned with it. That task outlives callers who give up, so it must limit its own time.
     ///
-    /// That task outlives callers who give up, so it must limit its own time.
-    pub(crate) async fn run<F>(
+    /// Not an `async fn`, whose future would hold room for the step and be copied with every call.
+    pub(crate) fn run<G, F>(
         &self,
         step: S,
         bytes: usize,
-        send: impl FnOnce(Batch<S, A>) -> F,
-    ) -> Result<A, StoreError>
+        send: G,
+    ) -> impl Future<Output = Result<A, StoreError>> + use<S, A, G, F>
     where
+        G: FnOnce(Batch<S, A>) -> F,
         F: Future<Output = ()> + Send + 'static,
     {
         let (reply, answer) = oneshot::channel();
         if let Some(batch) = self.join(step, reply, 1 + bytes / BYTES_PER_STEP) {
             tokio::spawn(send(batch));
         }
-        answer.await.unwrap_or_else(|_| Err("the step was dropped without an answer".into()))
+        async { answer.await.unwrap_or_else(|_| Err("the step was dropped without an answer".into())) }
     }
 
     /// Returns the batch if it is a new one.

@@ -14,9 +14,9 @@ use tokio::time::Instant;
 
 use super::RedisOptions;
 use super::primary::{Location, Primary};
-use super::script::{Outcome, Step};
+use super::script::{self, Action, Outcome, Step};
 use super::server::{Server, promptly};
-use crate::store::StoreError;
+use crate::store::{StoreError, Ticket};
 
 const SLOTS: u16 = 16384;
 const MAX_REDIRECTS: usize = 4;
@@ -60,14 +60,14 @@ impl Cluster {
         Ok(Arc::new(cluster))
     }
 
-    pub(super) async fn run(self: &Arc<Self>, mut step: Step) -> Result<Outcome, StoreError> {
-        let mut node = self.owner(&step);
+    pub(super) async fn run(self: &Arc<Self>, ticket: &Ticket, action: &Action) -> Result<Outcome, StoreError> {
+        let (mut node, mut is_asking) = (self.owner(ticket), false);
         let mut doubt = Doubt(Some(self));
         for _ in 0..=MAX_REDIRECTS {
-            match node.primary.run(step.clone()).await? {
+            match node.primary.run(Step { asking: is_asking, ..Step::new(ticket, action.clone()) }).await? {
                 Outcome::Redirected { host, port, asking } => {
                     node = self.node(node.server.at(&host, port));
-                    step.asking = asking;
+                    is_asking = asking;
                     if !asking {
                         self.refresh();
                     }
@@ -82,9 +82,9 @@ impl Cluster {
         Err("the Redis Cluster's nodes disagree on which of them has the key".into())
     }
 
-    fn owner(&self, step: &Step) -> Arc<Node> {
+    fn owner(&self, ticket: &Ticket) -> Arc<Node> {
         // Our keys have no hash tag.
-        let slot = crc16::State::<crc16::XMODEM>::calculate(&step.key()) % SLOTS;
+        let slot = crc16::State::<crc16::XMODEM>::calculate(&script::key(ticket)) % SLOTS;
         let ranges = &self.map.read().ranges;
         Arc::clone(&ranges[ranges.partition_point(|(first, _)| *first <= slot).saturating_sub(1)].1)
     }

@@ -153,10 +153,9 @@ impl RedisStore {
     }
 
     async fn run(&self, ticket: &Ticket, action: Action) -> Result<Outcome, StoreError> {
-        let step = Step { ticket: ticket.clone(), action, asking: false };
         let outcome = match &self.0 {
-            Topology::Single(primary) => primary.run(step).await?,
-            Topology::Cluster(cluster) => cluster.run(step).await?,
+            Topology::Single(primary) => primary.run(Step::new(ticket, action)).await?,
+            Topology::Cluster(cluster) => cluster.run(ticket, &action).await?,
         };
         match outcome {
             Outcome::Failed(cause) => Err(cause.into()),

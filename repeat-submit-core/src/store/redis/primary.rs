@@ -68,10 +68,10 @@ impl Primary {
         self.link(&mut self.pool(false).turn().await).await.map(drop)
     }
 
-    pub(super) async fn run(self: &Arc<Self>, step: Step) -> Result<Outcome, StoreError> {
+    pub(super) fn run(self: &Arc<Self>, step: Step) -> impl Future<Output = Result<Outcome, StoreError>> {
         let (is_renewal, timeout, bytes) = (matches!(step.action, Action::Renew(_)), step.ticket.timeout, step.bytes());
         let batcher = if is_renewal { &self.renewals } else { &self.calls };
-        batcher.run(step, bytes, |batch| Arc::clone(self).send(batch, is_renewal, timeout)).await
+        batcher.run(step, bytes, move |batch| Arc::clone(self).send(batch, is_renewal, timeout))
     }
 
     async fn send(self: Arc<Self>, batch: Batch<Step, Outcome>, for_renewals: bool, timeout: Duration) {

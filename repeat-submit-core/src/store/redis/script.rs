@@ -44,13 +44,17 @@ pub(super) enum Outcome {
     Failed(String),
 }
 
+pub(super) fn key(ticket: &Ticket) -> [u8; PREFIX.len() + 64] {
+    let mut key = [0; _];
+    let (prefix, digest) = key.split_at_mut(PREFIX.len());
+    prefix.copy_from_slice(PREFIX);
+    digest.copy_from_slice(blake3::Hash::from_bytes(ticket.key).to_hex().as_bytes());
+    key
+}
+
 impl Step {
-    pub(super) fn key(&self) -> [u8; PREFIX.len() + 64] {
-        let mut key = [0; _];
-        let (prefix, digest) = key.split_at_mut(PREFIX.len());
-        prefix.copy_from_slice(PREFIX);
-        digest.copy_from_slice(blake3::Hash::from_bytes(self.ticket.key).to_hex().as_bytes());
-        key
+    pub(super) fn new(ticket: &Ticket, action: Action) -> Self {
+        Self { ticket: ticket.clone(), action, asking: false }
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -89,7 +93,7 @@ pub(super) fn call(steps: &[Step], by: By) -> Cmd {
     };
     call.arg(steps.len());
     for step in steps {
-        call.arg(&step.key()[..]);
+        call.arg(&key(&step.ticket)[..]);
     }
     call.arg(&steps.iter().map(Step::letter).collect::<Vec<_>>()[..]);
     for step in steps {

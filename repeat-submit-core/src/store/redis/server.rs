@@ -65,8 +65,10 @@ impl Server {
 }
 
 /// Limits the time for connecting to a server and asking it a first question.
-pub(super) async fn promptly<T>(greeting: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
-    within(CONNECT_TIMEOUT, Box::pin(greeting)).await
+pub(super) fn promptly<T>(
+    greeting: impl Future<Output = Result<T, StoreError>>,
+) -> impl Future<Output = Result<T, StoreError>> {
+    within(CONNECT_TIMEOUT, Box::pin(greeting))
 }
 
 pub(super) async fn within<T>(

@@ -1,46 +1,45 @@
--- Applies one step to each key. ARGV[1] has a letter for each step, and the steps' arguments follow:
+-- Applies one step to each key, in order. ARGV[1] has a letter for each step, and the steps' arguments follow:
 --   c (claim) owner ttl    n (renew) owner ttl    f (complete) owner ttl record    r (release) owner
 -- The reply lists only the steps that did not take effect: {index} if refused, {index, value, ttl} if the key is
 -- somebody else's, and {index, message} on an error, which never stops the other steps.
+local CLAIM, RENEW, COMPLETE = 99, 110, 102
 local try, keys, args = redis.pcall, KEYS, ARGV
-local kinds, at, exceptions = args[1], 2, {}
+local kinds, at, exceptions = {string.byte(args[1], 1, -1)}, 2, {}
 
-local function failed(reply)
-  return type(reply) == 'table' and reply.err
-end
-
+-- A reply is false for nil, a table for a status or an error, and otherwise a string, whose `err` is nil too.
 for index = 1, #keys do
-  local kind, key, owner, reply = kinds:sub(index, index), keys[index], args[at], false
-  if kind == 'c' then
+  local kind, key, owner, reply = kinds[index], keys[index], args[at], false
+  if kind == CLAIM then
     reply = try('SET', key, owner, 'NX', 'PX', args[at + 1])
-    if not reply or reply.err then
+    -- A full server refuses the write, but can still name the holder. A replica's word is worth nothing.
+    if not reply or reply.err and not reply.err:find('READONLY') then
       local held = try('GET', key)
       if held == owner then
         -- A resent claim writes again, or WAIT would have nothing to wait for.
         reply = try('SET', key, owner, 'PX', args[at + 1])
-      elseif failed(held) then
+      elseif held and held.err then
         reply = held
-      elseif held and not (reply and reply.err:find('READONLY')) then
-        -- A full server refuses the write, but can still name the holder.
+      elseif held then
         exceptions[#exceptions + 1] = {index, held, redis.call('PTTL', key)}
-        reply = true
+        reply = held
       end
     end
     at = at + 2
   else
     local held = try('GET', key)
-    if failed(held) and not held.err:find('WRONGTYPE') then
-      reply = held
-    elseif kind == 'f' then
-      if held == owner or held == args[at + 2] then reply = try('SET', key, args[at + 2], 'PX', args[at + 1]) end
+    if kind == COMPLETE and (held == owner or held == args[at + 2]) then
+      reply = try('SET', key, args[at + 2], 'PX', args[at + 1])
     elseif held == owner then
-      reply = kind == 'n' and try('PEXPIRE', key, args[at + 1]) or try('DEL', key)
+      if kind == RENEW then reply = try('PEXPIRE', key, args[at + 1]) else reply = try('DEL', key) end
+      if type(reply) == 'number' then reply = held end
+    elseif held and held.err and not held.err:find('WRONGTYPE') then
+      reply = held
     end
-    at = at + (kind == 'f' and 3 or kind == 'n' and 2 or 1)
+    at = at + (kind == COMPLETE and 3 or kind == RENEW and 2 or 1)
   end
   if not reply then
     exceptions[#exceptions + 1] = {index}
-  elseif failed(reply) then
+  elseif reply.err then
     exceptions[#exceptions + 1] = {index, reply.err}
   end
 end

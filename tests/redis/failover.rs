@@ -64,12 +64,18 @@ impl Load {
     }
 }
 
+/// Asks a Sentinel, since they cut the connections of a server while they promote it.
+fn successor(set: &Sentinels) -> &Redis {
+    wait_until("the Sentinels name the replica", || set.primary_port() == set.servers[1].port());
+    &set.servers[1]
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn sentinels_replace_a_killed_primary() {
     let mut set = Sentinels::start(1);
     let load = Load::start(&sentinel_url(&set)).await;
     set.servers[0].kill();
-    load.reaches(&set.servers[1]);
+    load.reaches(successor(&set));
     load.lost_nothing().await;
 }
 
@@ -78,7 +84,7 @@ async fn sentinels_replace_a_frozen_primary_that_then_wakes() {
     let set = Sentinels::start(1);
     let (load, idle) = (Load::start(&sentinel_url(&set)).await, store(&sentinel_url(&set)).await);
     set.servers[0].freeze();
-    load.reaches(&set.servers[1]);
+    load.reaches(successor(&set));
     set.servers[0].thaw();
 
     // This store is still connected to the old primary, which does not yet know that it was replaced.
@@ -96,7 +102,7 @@ async fn an_operator_replaces_a_healthy_primary() {
     wait_until("the failover starts", || {
         set.sentinels[2].command(&["SENTINEL", "FAILOVER", Sentinels::SERVICE]) == "OK"
     });
-    load.reaches(&set.servers[1]);
+    load.reaches(successor(&set));
     load.lost_nothing().await;
 }
 

@@ -1,5 +1,6 @@
 //! Claims a key in memory, and then in the store.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,7 +58,7 @@ impl<S: Store> Shared<S> {
         } else {
             let mut failure = None;
             // If the time runs out during a resend, what made it necessary says more than "too late".
-            let answer = self.timed(start, question.ask(&mut failure)).await;
+            let answer = self.timed(start, pin!(question.ask(&mut failure))).await;
             answer.map_err(|cause| failure.unwrap_or(cause))
         };
         match answer {

@@ -69,7 +69,7 @@ impl<S: Store> Shared<S> {
         Stake { owner, ticket, ttl: format::ttl(self.lease + hold) }
     }
 
-    /// Gives `step` the guard's timeout, counted from `start`.
+    /// Gives `step` the guard's timeout, counted from `start`. Hot paths pin it first, or it takes up room twice.
     fn timed<T, F>(&self, start: Instant, step: F) -> impl Future<Output = F::Output> + use<S, T, F>
     where
         F: Future<Output = Result<T, StoreError>>,

@@ -1,5 +1,6 @@
 //! Tells the store how a call ended, without keeping its caller waiting, and keeps trying if the store is away.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -140,7 +141,7 @@ impl<S: Store> Write<S> {
 
     async fn try_once(&mut self) -> Result<(), StoreError> {
         let shared = Arc::clone(&self.shared);
-        shared.timed(Instant::now(), self.apply()).await?;
+        shared.timed(Instant::now(), pin!(self.apply())).await?;
         if matches!(self.purpose, Purpose::Withdraw) {
             BACKGROUND.spawn(shared.echo(self.lease.stake.clone()));
         }

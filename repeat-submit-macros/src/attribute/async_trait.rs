@@ -9,9 +9,9 @@
 //! All of that `async` block becomes the guarded body, so it keeps its own rebindings.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
-use syn::{AssocType, Block, Expr, FnArg, Local, Pat, Signature, Stmt, Type};
+use syn::{AssocType, Block, Expr, FnArg, Ident, Local, Pat, Signature, Stmt, Type, parse_quote};
 
 use super::argument::Argument;
 
@@ -47,6 +47,30 @@ fn argument((index, input): (usize, &mut FnArg), block: &mut Block) -> Argument 
         }
     }
     argument
+}
+
+/// Follows each `let name = name;` with a use of the name, if the options use it: they see only the outer one.
+pub fn mark_used(statements: &TokenStream, is_used: impl Fn(&Ident) -> bool) -> TokenStream {
+    let mut block: Block = parse_quote!({ #statements });
+    MarkUsed(is_used).visit_block_mut(&mut block);
+    block.stmts.iter().map(ToTokens::to_token_stream).collect()
+}
+
+struct MarkUsed<F>(F);
+
+impl<F: Fn(&Ident) -> bool> VisitMut for MarkUsed<F> {
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        visit_mut::visit_block_mut(self, block);
+        for index in (0..block.stmts.len()).rev() {
+            if let Stmt::Local(Local { attrs, pat: Pat::Ident(binding), init: Some(init), .. }) = &block.stmts[index]
+                && let name = &binding.ident
+                && matches!(&*init.expr, Expr::Path(value) if value.path.is_ident(name))
+                && self.0(name)
+            {
+                block.stmts.insert(index + 1, parse_quote!(#(#attrs)* let _ = &#name;));
+            }
+        }
+    }
 }
 
 struct FutureOutput(Option<Type>);

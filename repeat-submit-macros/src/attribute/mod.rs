@@ -23,7 +23,10 @@ pub fn repeat_submit(options: TokenStream, item: TokenStream) -> TokenStream {
 
 fn translate(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
     let options = syn::parse2(options)?;
-    let function = syn::parse2(item)?;
+    let mut function = syn::parse2(item)?;
     validate::check(&options, &function)?;
+    if function.is_boxed {
+        function.statements = async_trait::mark_used(&function.statements, |name| options.mention(name));
+    }
     Ok(expand::function(&options, &function))
 }

@@ -49,5 +49,7 @@ mod manual {
         techniques: "../docs/techniques.md",
         #[cfg(feature = "redis")]
         redis: "../docs/redis.md",
+        #[cfg(all(feature = "axum", feature = "actix-web", feature = "tonic", feature = "replay"))]
+        web: "../docs/web.md",
     }
 }

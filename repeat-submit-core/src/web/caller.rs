@@ -125,6 +125,10 @@ impl fmt::Debug for Credentials {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MissingCredentials;
 
+impl MissingCredentials {
+    pub(super) const REASON: &str = "missing_credentials";
+}
+
 impl fmt::Display for MissingCredentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("This request has no credentials. Sign in and try again.")

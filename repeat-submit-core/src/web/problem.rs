@@ -38,7 +38,7 @@ impl From<&Rejection> for Problem {
 impl From<MissingCredentials> for Problem {
     fn from(missing: MissingCredentials) -> Self {
         let detail = missing.to_string();
-        Self { status: 401, retry_after: None, reason: "missing_credentials", heading: "Not submitted", detail }
+        Self { status: 401, retry_after: None, reason: MissingCredentials::REASON, heading: "Not submitted", detail }
     }
 }
 

@@ -54,8 +54,7 @@ impl From<Rejection> for Status {
             Reason::InvalidKey | Reason::InvalidToken => Code::InvalidArgument,
             Reason::Unavailable => Code::Unavailable,
         };
-        let mut status = Self::new(code, rejection.to_string());
-        status.metadata_mut().insert("repeat-submit-reason", MetadataValue::from_static(rejection.reason().as_str()));
+        let mut status = refusal(code, rejection.reason().as_str(), rejection.to_string());
         if let Some(seconds) = retry_after(&rejection) {
             status.metadata_mut().insert("retry-after", seconds.into());
         }
@@ -66,8 +65,14 @@ impl From<Rejection> for Status {
 
 impl From<MissingCredentials> for Status {
     fn from(missing: MissingCredentials) -> Self {
-        Self::unauthenticated(missing.to_string())
+        refusal(Code::Unauthenticated, MissingCredentials::REASON, missing.to_string())
     }
+}
+
+fn refusal(code: Code, reason: &'static str, message: String) -> Status {
+    let mut status = Status::new(code, message);
+    status.metadata_mut().insert("repeat-submit-reason", MetadataValue::from_static(reason));
+    status
 }
 
 /// The layer's part: restores `refusal` if it became gRPC's counterpart of a 500. A failed call is only headers.

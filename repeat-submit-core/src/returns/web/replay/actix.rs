@@ -1,11 +1,13 @@
 //! actix-web's results.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 
-use actix_web::HttpResponse;
 use actix_web::body::{BodySize, BoxBody, MessageBody};
 use actix_web::http::StatusCode;
-use actix_web::web::{Form, Json};
+use actix_web::http::header::LOCATION;
+use actix_web::test::TestRequest;
+use actix_web::web::{Form, Html, Json, Redirect};
+use actix_web::{HttpRequest, HttpResponse, Responder};
 use bytes::Bytes;
 
 use super::{ViaWeb, as_content, with_status};
@@ -14,6 +16,38 @@ use crate::returns::web::reply::{Content, Reply};
 use crate::web::stored::StoredResponse;
 
 as_content!(Json, Form);
+
+/// `Redirect` and `Html` have no getters. They show their content only in a response, and ignore the request.
+fn response_of<R: Responder + Clone>(responder: &R) -> HttpResponse<R::Body> {
+    thread_local! {
+        // Never dropped: its destructor uses actix's own thread-locals, which may be gone by then.
+        static BLANK: ManuallyDrop<HttpRequest> = ManuallyDrop::new(TestRequest::default().to_http_request());
+    }
+    BLANK.with(|request| responder.clone().respond_to(request))
+}
+
+impl Replay<ViaWeb> for Html {
+    fn save(&mut self) -> Option<Vec<u8>> {
+        encoding::encode(response_of(self).body())
+    }
+
+    fn restore(bytes: &[u8]) -> Option<Self> {
+        encoding::decode::<String>(bytes).map(Self::new)
+    }
+}
+
+impl Replay<ViaWeb> for Redirect {
+    fn save(&mut self) -> Option<Vec<u8>> {
+        let response = response_of(self);
+        let location = str::from_utf8(response.headers().get(LOCATION)?.as_bytes()).ok()?;
+        encoding::encode(&(response.status().as_u16(), location))
+    }
+
+    fn restore(bytes: &[u8]) -> Option<Self> {
+        let (status, location): (u16, String) = encoding::decode(bytes)?;
+        Some(Self::to(location).using_status_code(status.try_into().ok()?))
+    }
+}
 
 pub struct StatusLast<Via>(Via);
 

@@ -26,6 +26,7 @@ fn response_of<R: Responder + Clone>(responder: &R) -> HttpResponse<R::Body> {
     BLANK.with(|request| responder.clone().respond_to(request))
 }
 
+#[diagnostic::do_not_recommend]
 impl Replay<ViaWeb> for Html {
     fn save(&mut self) -> Option<Vec<u8>> {
         encoding::encode(response_of(self).body())
@@ -36,6 +37,7 @@ impl Replay<ViaWeb> for Html {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Replay<ViaWeb> for Redirect {
     fn save(&mut self) -> Option<Vec<u8>> {
         let response = response_of(self);
@@ -62,6 +64,7 @@ impl<T: Replay<Via>, Via> Replay<StatusLast<Via>> for (T, StatusCode) {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Replay<ViaWeb> for HttpResponse {
     fn save(&mut self) -> Option<Vec<u8>> {
         let (head, body) = mem::replace(self, Self::new(StatusCode::OK)).into_parts();
@@ -92,6 +95,7 @@ fn copy(body: BoxBody) -> (BoxBody, Option<Bytes>) {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Replay<ViaWeb> for Reply {
     fn save(&mut self) -> Option<Vec<u8>> {
         match &mut self.0 {

@@ -18,6 +18,7 @@ use crate::web::stored::StoredResponse;
 
 as_content!(Json, Form, Html);
 
+#[diagnostic::do_not_recommend]
 impl Replay<ViaWeb> for StatusCode {
     fn save(&mut self) -> Option<Vec<u8>> {
         encoding::encode(&self.as_u16())
@@ -28,6 +29,7 @@ impl Replay<ViaWeb> for StatusCode {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Replay<ViaWeb> for NoContent {
     fn save(&mut self) -> Option<Vec<u8>> {
         encoding::encode(&())
@@ -51,6 +53,7 @@ impl<T: Replay<Via>, Via> Replay<StatusFirst<Via>> for (StatusCode, T) {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Replay<ViaWeb> for Redirect {
     fn save(&mut self) -> Option<Vec<u8>> {
         encoding::encode(&(self.status_code().as_u16(), self.location()))
@@ -63,6 +66,7 @@ impl Replay<ViaWeb> for Redirect {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl Replay<ViaWeb> for Response {
     fn save(&mut self) -> Option<Vec<u8>> {
         let body = copy(self.body_mut())?;

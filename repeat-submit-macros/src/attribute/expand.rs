@@ -43,11 +43,14 @@ pub fn function(options: &Options, function: &Function) -> TokenStream {
 
     let (ret, claim, refusal, body, judge) =
         (template.ret(), template.claim(), template.refusal(), template.body(), template.judge());
+    // actix-web's response builder is also a future, which clippy takes for a forgotten await.
+    let allow = template.output.is_responder.then(|| hygienic!(#[allow(clippy::async_yields_async)]));
     let run = template.detached(hygienic! {
         let __permit = match __claim.await {
             ::core::result::Result::Ok(__permit) => __permit,
             ::core::result::Result::Err(__rejection) => #refusal,
         };
+        #allow
         let __body = #body;
         __permit.run(__body, __ret.keep_send(#judge)).await
     });

@@ -11,6 +11,8 @@ pub struct Output {
     pub written: Type,
     /// Set if a framework's response hides behind an `impl Trait`.
     pub conversion: Option<Conversion>,
+    /// Whether that is actix-web's `impl Responder`.
+    pub is_responder: bool,
 }
 
 /// Turns what the user's statements evaluate to into whole responses, which can be judged and can carry a refusal.
@@ -24,8 +26,9 @@ pub struct Conversion {
 impl Output {
     pub fn new(declared: &Type, krate: &TokenStream) -> Self {
         let mut sample = declared.clone();
-        let convert = |ty: &mut Type| {
-            let converter = converter(ty, krate)?;
+        let mut is_responder = false;
+        let mut convert = |ty: &mut Type| {
+            let converter = converter(ty, krate, &mut is_responder)?;
             *ty = parse_quote!(&'static ::core::primitive::str);
             Some(converter)
         };
@@ -38,6 +41,7 @@ impl Output {
         Self {
             written: nameable(declared),
             conversion: apply.map(|apply| Conversion { sample: nameable(&sample), apply }),
+            is_responder,
         }
     }
 }
@@ -68,7 +72,7 @@ pub fn is_nameable(ty: &Type) -> bool {
 
 /// The function that makes a whole response of `impl IntoResponse` or `impl Responder`. The trait's name is all there is
 /// to go by: the compiler answers no questions about a type that is not known yet.
-fn converter(ty: &mut Type, krate: &TokenStream) -> Option<TokenStream> {
+fn converter(ty: &mut Type, krate: &TokenStream, is_responder: &mut bool) -> Option<TokenStream> {
     let Type::ImplTrait(opaque) = ungrouped(ty) else { return None };
     let is =
         |path: &Path, name| path.segments.last().is_some_and(|last| last.ident == name && last.arguments.is_none());
@@ -78,7 +82,10 @@ fn converter(ty: &mut Type, krate: &TokenStream) -> Option<TokenStream> {
             let path = &bound.path;
             Some(hygienic!(#path::into_response))
         }
-        TypeParamBound::Trait(bound) if is(&bound.path, "Responder") => Some(hygienic!(#krate::__private::Reply::new)),
+        TypeParamBound::Trait(bound) if is(&bound.path, "Responder") => {
+            *is_responder = true;
+            Some(hygienic!(#krate::__private::Reply::new))
+        }
         _ => None,
     })
 }

@@ -106,6 +106,19 @@ async fn an_operator_replaces_a_healthy_primary() {
     load.lost_nothing().await;
 }
 
+/// The old primary keeps its other replica for a while, and that one goes on confirming claims.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn one_of_two_replicas_replaces_a_healthy_primary() {
+    let set = Sentinels::start(2);
+    let load = Load::start(&sentinel_url(&set)).await;
+    wait_until("the failover starts", || {
+        set.sentinels[2].command(&["SENTINEL", "FAILOVER", Sentinels::SERVICE]) == "OK"
+    });
+    wait_until("a replica is promoted", || set.primary_port() != set.servers[0].port());
+    load.reaches(set.servers.iter().find(|server| server.port() == set.primary_port()).unwrap());
+    load.lost_nothing().await;
+}
+
 fn replica_of(cluster: &Cluster, primary: usize) -> usize {
     let port = format!("master_port:{}", cluster.nodes[primary].port());
     let follows = |node: &Redis| node.command(&["INFO", "replication"]).lines().any(|line| line.trim() == port);

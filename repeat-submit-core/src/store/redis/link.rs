@@ -1,6 +1,6 @@
 //! One connection to a primary, and one exchange on it.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -21,7 +21,8 @@ pub(super) struct Link {
     /// A script's keys must share a slot in a Cluster, so there each step is a call of its own.
     clustered: bool,
     confirm: bool,
-    has_replica: AtomicBool,
+    /// The most that this connection has known of.
+    replicas: AtomicUsize,
     checked: Mutex<Instant>,
     spent: AtomicBool,
 }
@@ -40,7 +41,7 @@ impl Link {
                 connection,
                 clustered: info.is_cluster(),
                 confirm: options.wait_for_replica,
-                has_replica: info.has_replica().into(),
+                replicas: info.replicas().into(),
                 checked: Instant::now().into(),
                 spent: false.into(),
             })
@@ -49,7 +50,7 @@ impl Link {
     }
 
     pub(super) fn has_replica(&self) -> bool {
-        self.has_replica.load(Relaxed)
+        self.replicas.load(Relaxed) > 0
     }
 
     /// Whether a batch may send `WAIT`, which holds up everything behind it.
@@ -83,7 +84,7 @@ impl Link {
                 pipeline.add_command(script::call(call, by));
             }
             if waits {
-                pipeline.add_command(wait(timeout));
+                pipeline.add_command(self.wait(timeout));
             }
             if checks {
                 pipeline.cmd("INFO").arg("replication");
@@ -108,10 +109,12 @@ impl Link {
             self.learn(&Info::read(next()?)?)?;
         }
         if copies.is_none() && must_survive && self.may_block() {
-            copies = Some(self.connection.clone().req_packed_command(&wait(timeout)).await?);
+            copies = Some(self.connection.clone().req_packed_command(&self.wait(timeout)).await?);
         }
         if let Some(copies) = copies {
-            confirm(copies, steps, &mut outcomes)?;
+            // A replica that is only slow may be passed over. One that has left may be the new primary.
+            let needed = if self.is_spent() { self.replicas.load(Relaxed) } else { 1 };
+            confirm(copies, needed, steps, &mut outcomes)?;
         }
         Ok(outcomes)
     }
@@ -122,24 +125,23 @@ impl Link {
 
     fn learn(&self, info: &Info) -> Result<(), StoreError> {
         info.check_primary()?;
-        if info.has_replica() {
-            self.has_replica.store(true, Relaxed);
-        } else if self.has_replica() {
-            // The last replica may have left because it was promoted.
+        if self.replicas.fetch_max(info.replicas(), Relaxed) > info.replicas() {
+            // A replica may have left because it was promoted.
             self.retire();
         }
         *self.checked.lock() = Instant::now();
         Ok(())
     }
+
+    /// Waits for every replica, since any may be promoted. Leaves half of the time for another try, which succeeds at
+    /// once if a replica has gone.
+    fn wait(&self, timeout: Duration) -> Cmd {
+        cmd("WAIT").arg(self.replicas.load(Relaxed)).arg(script::millis(timeout / 2)).take()
+    }
 }
 
-/// Leaves half of the time for another try, which succeeds at once if the replica has gone.
-fn wait(timeout: Duration) -> Cmd {
-    cmd("WAIT").arg(1).arg(script::millis(timeout / 2)).take()
-}
-
-fn confirm(copies: Value, steps: &[Step], outcomes: &mut [Outcome]) -> Result<(), StoreError> {
-    if from_redis_value::<u64>(copies.extract_error()?)? == 0 {
+fn confirm(copies: Value, needed: usize, steps: &[Step], outcomes: &mut [Outcome]) -> Result<(), StoreError> {
+    if from_redis_value::<usize>(copies.extract_error()?)? < needed {
         for (step, outcome) in steps.iter().zip(outcomes) {
             if step.must_survive() && matches!(outcome, Outcome::Applied) {
                 *outcome = Outcome::Failed("no Redis replica confirmed the write in time".into());

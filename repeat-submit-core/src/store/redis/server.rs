@@ -99,8 +99,8 @@ impl Info {
     }
 
     /// One that is still copying the data does not count: it can neither confirm a write nor take over.
-    pub(super) fn has_replica(&self) -> bool {
-        self.0.lines().any(|line| line.starts_with("slave") && line.contains("state=online"))
+    pub(super) fn replicas(&self) -> usize {
+        self.0.lines().filter(|line| line.starts_with("slave") && line.contains("state=online")).count()
     }
 
     pub(super) fn check_primary(&self) -> Result<(), StoreError> {

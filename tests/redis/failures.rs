@@ -1,12 +1,15 @@
 //! One server, and what can go wrong with it or on the way to it.
 
+use std::time::{Duration, Instant};
+
 use futures_util::future::join_all;
+use repeat_submit::store::Ticket;
 use repeat_submit::{Reason, Store};
 use testbed::{PATIENCE, Proxy, Redis};
 
 use crate::support::{
-    BRIEF, HOUR, claim, eventually, guard, holder, impatient_guard, in_full, key_of, store, submit, submit_patiently,
-    ticket,
+    BRIEF, HOUR, calls_of, claim, eventually, guard, holder, impatient_guard, in_full, key_of, store, submit,
+    submit_patiently, ticket,
 };
 
 #[tokio::test]
@@ -28,6 +31,20 @@ async fn a_dead_server_is_unavailable_until_it_is_back() {
     assert_eq!(submit(&guard, 1).await, Err(Reason::Unavailable));
     redis.restart();
     assert_eq!(submit(&guard, 1).await, Ok(()));
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_us_is_not_flooded_with_connections() {
+    let redis = Redis::start();
+    let store = store(&redis.url()).await;
+    redis.command(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
+    redis.command(&["CLIENT", "KILL", "TYPE", "normal"]);
+    let (start, greetings) = (Instant::now(), calls_of(&redis, "info"));
+    while start.elapsed() < BRIEF {
+        assert!(store.claim(&ticket(PATIENCE), HOUR).await.is_err());
+    }
+    let greetings = calls_of(&redis, "info") - greetings;
+    assert!(greetings <= 25, "{greetings} connections in {BRIEF:?}");
 }
 
 #[tokio::test]
@@ -53,7 +70,7 @@ async fn a_demoted_server_gives_no_answers_and_is_left() {
     let absent = Redis::start();
     absent.freeze();
     redis.command(&["REPLICAOF", "127.0.0.1", &absent.port().to_string()]);
-    let rival = repeat_submit::store::Ticket::new(held.key, *b"rival", PATIENCE);
+    let rival = Ticket::new(held.key, *b"rival", PATIENCE);
     let error = store.claim(&rival, HOUR).await.unwrap_err().to_string();
     assert!(error.contains("replica"), "{error}");
     eventually("the connection is closed", async || (clients() == 1).then_some(())).await;
@@ -73,7 +90,7 @@ async fn a_silent_connection_is_replaced() {
     let first = ticket(BRIEF * 4);
     assert!(store.claim(&first, HOUR).await.unwrap_err().to_string().contains("did not answer"));
     assert_eq!(redis.command(&["EXISTS", &key_of(&first)]), "1");
-    proxy.delay(std::time::Duration::ZERO);
+    proxy.delay(Duration::ZERO);
     assert_eq!(store.claim(&ticket(PATIENCE), HOUR).await.unwrap(), None);
 }
 

@@ -19,8 +19,8 @@ const REPLICA_CHECK: Duration = Duration::from_millis(10);
 pub(super) struct Link {
     connection: MultiplexedConnection,
     /// A script's keys must share a slot in a Cluster, so there each step is a call of its own.
-    clustered: bool,
-    confirm: bool,
+    steps_per_call: usize,
+    wait_for_replica: bool,
     /// The most that this connection has known of.
     replicas: AtomicUsize,
     checked: Mutex<Instant>,
@@ -39,8 +39,8 @@ impl Link {
             script::call(&[], By::Source).exec_async(&mut connection).await?;
             Ok(Self {
                 connection,
-                clustered: info.is_cluster(),
-                confirm: options.wait_for_replica,
+                steps_per_call: if info.is_cluster() { 1 } else { usize::MAX },
+                wait_for_replica: options.wait_for_replica,
                 replicas: info.replicas().into(),
                 checked: Instant::now().into(),
                 spent: false.into(),
@@ -55,7 +55,7 @@ impl Link {
 
     /// Whether a batch may send `WAIT`, which holds up everything behind it.
     pub(super) fn may_block(&self) -> bool {
-        self.confirm && self.has_replica()
+        self.wait_for_replica && self.has_replica()
     }
 
     /// Whether to look for the primary anew.
@@ -69,36 +69,29 @@ impl Link {
 
     /// Takes one round trip, unless the server has forgotten the script or gained its first replica.
     pub(super) async fn exchange(&self, steps: &[Step], timeout: Duration) -> Result<Vec<Outcome>, StoreError> {
-        let steps_per_call = if self.clustered { 1 } else { steps.len() };
         let must_survive = steps.iter().any(Step::must_survive);
         let waits = must_survive && self.may_block();
-        let checks = waits || self.is_check_due();
+        let checks = waits || self.checked.lock().elapsed() > REPLICA_CHECK;
 
-        let mut replies = Vec::new();
-        for by in [By::Hash, By::Source] {
-            let mut pipeline = Pipeline::new();
-            for call in steps.chunks(steps_per_call) {
-                if call[0].asking {
-                    pipeline.cmd("ASKING");
-                }
-                pipeline.add_command(script::call(call, by));
-            }
+        let send = async |by| {
+            let mut pipeline = self.calls(steps, by);
             if waits {
                 pipeline.add_command(self.wait(timeout));
             }
             if checks {
                 pipeline.cmd("INFO").arg("replication");
             }
-            replies = self.connection.clone().req_packed_commands(&pipeline, 0, pipeline.len()).await?;
-            if !replies.iter().any(script::is_missing) {
-                break;
-            }
+            self.connection.clone().req_packed_commands(&pipeline, 0, pipeline.len()).await
+        };
+        let mut replies = send(By::Hash).await?;
+        if replies.iter().any(script::is_missing) {
+            replies = send(By::Source).await?;
         }
 
         let mut replies = replies.into_iter();
         let mut next = || replies.next().ok_or("Redis left a command unanswered");
         let mut outcomes = vec![Outcome::Applied; steps.len()];
-        for (call, outcomes) in steps.chunks(steps_per_call).zip(outcomes.chunks_mut(steps_per_call)) {
+        for (call, outcomes) in steps.chunks(self.steps_per_call).zip(outcomes.chunks_mut(self.steps_per_call)) {
             if call[0].asking {
                 next()?;
             }
@@ -119,8 +112,15 @@ impl Link {
         Ok(outcomes)
     }
 
-    fn is_check_due(&self) -> bool {
-        self.checked.lock().elapsed() > REPLICA_CHECK
+    fn calls(&self, steps: &[Step], by: By) -> Pipeline {
+        let mut pipeline = Pipeline::new();
+        for call in steps.chunks(self.steps_per_call) {
+            if call[0].asking {
+                pipeline.cmd("ASKING");
+            }
+            pipeline.add_command(script::call(call, by));
+        }
+        pipeline
     }
 
     fn learn(&self, info: &Info) -> Result<(), StoreError> {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard};
 use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep_until};
 
 use super::RedisOptions;
 use super::link::Link;
@@ -24,6 +25,9 @@ const STEPS_PER_BATCH: usize = 64;
 /// How many batches of one runtime can wait for a replica at once. Without a replica, one connection serves all.
 const LANES: usize = 8;
 
+/// Without it, a busy application would flood the Sentinels with connections just when they are needed.
+const RECONNECT_PAUSE: Duration = Duration::from_millis(25);
+
 pub(super) enum Location {
     Fixed(Server),
     Sentinels(Sentinels),
@@ -35,6 +39,7 @@ pub(super) struct Primary {
     calls: Batcher<Step, Outcome>,
     renewals: Batcher<Step, Outcome>,
     pools: Mutex<Vec<Arc<Pool>>>,
+    failed_to_open: Mutex<Option<Instant>>,
     reported_alone: AtomicBool,
 }
 
@@ -59,6 +64,7 @@ impl Primary {
             calls: Batcher::new(STEPS_PER_BATCH),
             renewals: Batcher::new(STEPS_PER_BATCH),
             pools: Mutex::default(),
+            failed_to_open: None.into(),
             reported_alone: false.into(),
         })
     }
@@ -76,27 +82,31 @@ impl Primary {
 
     async fn send(self: Arc<Self>, batch: Batch<Step, Outcome>, for_renewals: bool, timeout: Duration) {
         let pool = self.pool(for_renewals);
-        let ready = async {
-            let mut turn = within(timeout, async { Ok(pool.turn().await) }).await?;
-            let link = self.link(&mut turn).await?;
-            let exclusive = (link.may_block() && !for_renewals).then_some(turn);
-            Ok((link, exclusive))
-        };
-        let ready = ready.await;
+        let ready = self.prepare(&pool, timeout).await;
         let (steps, replies) = batch.close().await;
         let Some(timeout) = steps.iter().map(|step| step.ticket.timeout).max() else { return };
-        let outcomes = match ready {
-            Ok((link, _exclusive)) => {
-                let outcomes = within(timeout, link.exchange(&steps, timeout)).await;
-                if outcomes.is_err() || link.is_spent() {
-                    link.retire();
-                    pool.close_idle();
-                }
-                outcomes
-            }
-            Err(cause) => Err(cause),
+        let (link, _exclusive) = match ready {
+            Ok(ready) => ready,
+            Err(cause) => return replies.send(Err(cause)),
         };
+        let outcomes = within(timeout, link.exchange(&steps, timeout)).await;
+        if outcomes.is_err() || link.is_spent() {
+            link.retire();
+            pool.close_idle();
+        }
         replies.send(outcomes);
+    }
+
+    /// Finds a connection for a batch, and keeps its lane if the next batch could get stuck behind this one.
+    async fn prepare<'a>(
+        &self,
+        pool: &'a Pool,
+        timeout: Duration,
+    ) -> Result<(Arc<Link>, Option<Turn<'a>>), StoreError> {
+        let mut turn = within(timeout, async { Ok(pool.turn().await) }).await?;
+        let link = self.link(&mut turn).await?;
+        let exclusive = (link.may_block() && !pool.for_renewals).then_some(turn);
+        Ok((link, exclusive))
     }
 
     fn pool(&self, for_renewals: bool) -> Arc<Pool> {
@@ -121,7 +131,12 @@ impl Primary {
             return Ok(Arc::clone(link));
         }
         **turn = None;
-        Ok(Arc::clone(turn.insert(Box::pin(self.open()).await?.into())))
+        let failed = *self.failed_to_open.lock();
+        if let Some(failed) = failed {
+            sleep_until(failed + RECONNECT_PAUSE).await;
+        }
+        let link = Box::pin(self.open()).await.inspect_err(|_| *self.failed_to_open.lock() = Some(Instant::now()))?;
+        Ok(Arc::clone(turn.insert(link.into())))
     }
 
     async fn open(&self) -> Result<Link, StoreError> {
@@ -131,7 +146,11 @@ impl Primary {
         };
         let is_alone = self.options.wait_for_replica && !link.has_replica();
         if !self.reported_alone.swap(is_alone, Relaxed) && is_alone {
-            observe::trouble("", "no_replica", &"the Redis primary has no replica, so its claims are lost if it is");
+            observe::trouble(
+                "",
+                "no_replica",
+                &"the Redis primary has no replica, so it holds the only copy of claims",
+            );
         }
         Ok(link)
     }

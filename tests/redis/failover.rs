@@ -66,8 +66,9 @@ impl Load {
 
 /// Asks a Sentinel, since they cut the connections of a server while they promote it.
 fn successor(set: &Sentinels) -> &Redis {
-    wait_until("the Sentinels name the replica", || set.primary_port() == set.servers[1].port());
-    &set.servers[1]
+    wait_until("the Sentinels name a replica", || set.primary_port() != set.servers[0].port());
+    let port = set.primary_port();
+    set.servers.iter().find(|server| server.port() == port).unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -94,10 +95,8 @@ async fn sentinels_replace_a_frozen_primary_that_then_wakes() {
     load.lost_nothing().await;
 }
 
-/// The old primary goes on accepting writes for seconds, with no replica to wait for.
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn an_operator_replaces_a_healthy_primary() {
-    let set = Sentinels::start(1);
+async fn fail_over_by_hand(replicas: usize) {
+    let set = Sentinels::start(replicas);
     let load = Load::start(&sentinel_url(&set)).await;
     wait_until("the failover starts", || {
         set.sentinels[2].command(&["SENTINEL", "FAILOVER", Sentinels::SERVICE]) == "OK"
@@ -106,17 +105,16 @@ async fn an_operator_replaces_a_healthy_primary() {
     load.lost_nothing().await;
 }
 
+/// The old primary goes on accepting writes for seconds, with no replica to wait for.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_operator_replaces_a_healthy_primary() {
+    fail_over_by_hand(1).await;
+}
+
 /// The old primary keeps its other replica for a while, and that one goes on confirming claims.
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn one_of_two_replicas_replaces_a_healthy_primary() {
-    let set = Sentinels::start(2);
-    let load = Load::start(&sentinel_url(&set)).await;
-    wait_until("the failover starts", || {
-        set.sentinels[2].command(&["SENTINEL", "FAILOVER", Sentinels::SERVICE]) == "OK"
-    });
-    wait_until("a replica is promoted", || set.primary_port() != set.servers[0].port());
-    load.reaches(set.servers.iter().find(|server| server.port() == set.primary_port()).unwrap());
-    load.lost_nothing().await;
+    fail_over_by_hand(2).await;
 }
 
 fn replica_of(cluster: &Cluster, primary: usize) -> usize {

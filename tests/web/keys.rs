@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use repeat_submit::{Caller, Credentials, IdempotencyKey, Rejection, RepeatSubmitLayer, repeat_submit};
 use serde_json::Value;
 
+use crate::support::stores::Faulty;
 use crate::support::{Ask, Site, client, layer};
 
 type Done = Result<&'static str, Rejection>;
@@ -222,6 +223,25 @@ async fn empty_credentials_are_none() {
         assert_eq!(with_headers(site, "/caller", &empty).answer().await.problem(), "401 missing_credentials");
         assert_eq!(site.twice("/optional").await, [200, 409]);
     }
+}
+
+/// Nodes of two releases, or of two frameworks, must agree on a request's key.
+#[tokio::test]
+async fn the_key_of_a_caller_and_a_url_is_pinned() {
+    #[repeat_submit(name = "pinned")]
+    async fn pinned<Uri: repeat_submit::KeyPart>(_who: Caller, _uri: Uri) -> Done {
+        Ok("done")
+    }
+    let store = Faulty::default();
+    let layer = || RepeatSubmitLayer::new(store.guard());
+    let axum = axum::Router::new().route("/a", axum::routing::post(pinned::<axum::http::Uri>));
+    let actix = Site::actix(layer(), |app| _ = app.route("/a", actix_web::web::to(pinned::<actix_web::http::Uri>)));
+    for (site, status) in [(Site::axum(layer(), axum).await, 200), (actix, 409)] {
+        let credentials = [("authorization", "Bearer t"), ("x-api-key", "k"), ("cookie", "b=2; a=1")];
+        assert_eq!(with_headers(site, "/a?y=2&x=1", &credentials).answer().await.status, status);
+    }
+    let key = store.keys.lock().unwrap()[0];
+    assert_eq!(u128::from_be_bytes(*key.first_chunk().unwrap()), 0xc54d_e98b_ea71_cb17_2911_d396_b334_b351);
 }
 
 #[test]

@@ -23,6 +23,7 @@ pub enum Fault {
 pub struct Faulty {
     inner: Arc<ReferenceStore>,
     fault: Fault,
+    pub keys: Arc<Mutex<Vec<[u8; 32]>>>,
     pub records: Arc<Mutex<Vec<Vec<u8>>>>,
 }
 
@@ -39,6 +40,7 @@ impl Faulty {
 
 impl Store for Faulty {
     async fn claim(&self, ticket: &Ticket, ttl: Duration) -> Result<Option<Held>, StoreError> {
+        self.keys.lock().unwrap().push(ticket.key);
         match self.fault {
             Fault::Refuses => Err(format!("{SECRET_ADDRESS} refused the connection").into()),
             Fault::Hangs => std::future::pending().await,

@@ -57,17 +57,13 @@ impl Ledger {
 }
 
 pub fn read(path: &Path) -> Vec<Entry> {
-    parse(&fs::read(path).unwrap()).collect()
+    fs::read(path).unwrap().chunks_exact(ENTRY_BYTES).map(|line| serde_json::from_slice(line).unwrap()).collect()
 }
 
 /// Whether `event` is among the latest entries.
 pub fn has_just(path: &Path, event: &Event) -> bool {
-    let (mut file, mut tail) = (File::open(path).unwrap(), Vec::new());
-    let start = file.metadata().unwrap().len().saturating_sub(ENTRY_BYTES as u64 * 16_384);
-    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail)).unwrap();
-    parse(&tail).rev().any(|entry| entry.2 == *event)
-}
-
-fn parse(bytes: &[u8]) -> impl DoubleEndedIterator<Item = Entry> {
-    bytes.chunks_exact(ENTRY_BYTES).map(|line| serde_json::from_slice(line).unwrap())
+    let (mut file, mut tail) = (File::open(path).unwrap(), String::new());
+    let start = file.metadata().unwrap().len().saturating_sub(ENTRY_BYTES as u64 * 32_768);
+    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_string(&mut tail)).unwrap();
+    tail.contains(&serde_json::to_string(event).unwrap())
 }

@@ -50,10 +50,10 @@ impl Fleet {
     pub fn begin(&self, node: &Node, key: Key, time: Duration) -> Connection {
         let call = Call { body_ms: time.as_millis().try_into().unwrap(), ..Call::new(key) };
         let mut connection = Connection::open(node.port).unwrap();
-        connection.send(&Request::Call(call)).unwrap();
+        connection.send(&Request::Calls(vec![call])).unwrap();
         wait_until("the body runs", || {
             if connection.receive(Duration::from_millis(20)).is_ok() {
-                connection.send(&Request::Call(call)).unwrap();
+                connection.send(&Request::Calls(vec![call])).unwrap();
             }
             ledger::has_just(&self.folder.join("ledger"), &Event::Began(call.id, key))
         });
@@ -70,12 +70,12 @@ impl Node {
     pub fn request(&self, request: &Request, patience: Duration) -> Reply {
         let mut connection = Connection::open(self.port).unwrap();
         connection.send(request).unwrap();
-        connection.receive(patience).unwrap_or_else(|error| panic!("{error}:\n{}", self.process.output()))
+        connection.receive(patience).unwrap_or_else(|error| panic!("{error}:\n{}", self.process.output()))[0]
     }
 
     /// Makes one call, whose body succeeds at once.
     pub fn ask(&self, key: Key) -> Reply {
-        self.request(&Request::Call(Call::new(key)), PATIENCE)
+        self.request(&Request::Calls(vec![Call::new(key)]), PATIENCE)
     }
 
     /// Calls until the reply is neither `Unavailable`, which a loaded machine can always cause, nor one of `passing`.
@@ -108,7 +108,7 @@ impl Connection {
         self.0.get_ref().write_all((serde_json::to_string(request)? + "\n").as_bytes())
     }
 
-    pub fn receive(&mut self, patience: Duration) -> io::Result<Reply> {
+    pub fn receive(&mut self, patience: Duration) -> io::Result<Vec<Reply>> {
         let mut line = String::new();
         self.0.get_ref().set_read_timeout(Some(patience))?;
         self.0.read_line(&mut line)?;

@@ -75,7 +75,7 @@ fn a_process_paused_for_longer_than_its_lease_reports_the_loss() {
         a.process.freeze();
         assert!(matches!(b.ask_past(&[InFlight], key), Receipt(_)));
         a.process.thaw();
-        assert!(matches!(first.receive(PATIENCE).unwrap(), Receipt(_)));
+        assert!(matches!(first.receive(PATIENCE).unwrap()[0], Receipt(_)));
         assert_eq!(fleet.ledger().iter().filter(|entry| entry.2 == Event::LostLease(Lock)).count(), 1);
     });
 }
@@ -113,7 +113,7 @@ fn survives_a_freeze_and_a_kill(url: &str, mut store: impl DerefMut<Target = Pro
 
         stop(&mut store);
         assert_eq!(a.ask(refused), Unavailable);
-        let receipt = running.receive(PATIENCE).unwrap();
+        let receipt = running.receive(PATIENCE).unwrap()[0];
         assert!(matches!(receipt, Receipt(_)), "the caller got {receipt:?}");
         assert_eq!((a.ask(ending), b.ask(ending)), (receipt, Unavailable));
         resume(&mut store);

@@ -49,12 +49,10 @@ pub struct Call {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    Call(Call),
+    /// Makes the calls at once, and answers with a reply for each.
+    Calls(Vec<Call>),
     /// Makes calls with new keys from that many tasks, and answers with a count.
-    Flood {
-        tasks: usize,
-        time: Duration,
-    },
+    Flood { tasks: usize, time: Duration },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use repeat_submit::{Guard, Reason, Rejection, repeat_submit};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -102,15 +103,15 @@ async fn serve(mut stream: TcpStream) -> Option<()> {
     let (reader, mut writer) = stream.split();
     let mut lines = BufReader::new(reader).lines();
     loop {
-        let reply = match serde_json::from_str(&lines.next_line().await.ok()??).ok()? {
-            Request::Flood { tasks, time } => flood(tasks, time).await,
-            // As a web server does, drop the call if its client leaves.
-            Request::Call(call) => tokio::select! {
-                reply = answer(call) => reply,
+        let replies = match serde_json::from_str(&lines.next_line().await.ok()??).ok()? {
+            Request::Flood { tasks, time } => vec![flood(tasks, time).await],
+            // As a web server does, drop the calls if their client leaves.
+            Request::Calls(calls) => tokio::select! {
+                replies = join_all(calls.into_iter().map(answer)) => replies,
                 _ = lines.next_line() => return None,
             },
         };
-        writer.write_all((serde_json::to_string(&reply).unwrap() + "\n").as_bytes()).await.ok()?;
+        writer.write_all((serde_json::to_string(&replies).unwrap() + "\n").as_bytes()).await.ok()?;
     }
 }
 

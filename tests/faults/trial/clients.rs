@@ -6,7 +6,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use testbed::wait_until;
 
 use super::{CLIENTS, LEASE};
 use crate::node::Connection;
@@ -14,6 +13,8 @@ use crate::protocol::{Call, Function, Key, Reply, Request};
 
 const USERS: u8 = 4;
 const TRIES: usize = 4;
+/// How many submissions a client has under way. They travel together, which keeps the trial's own cost low.
+const AT_ONCE: usize = 16;
 /// Longer than the guard's timeout.
 const PATIENCE: Duration = Duration::from_millis(1500);
 /// How long a client avoids a server that did not answer.
@@ -30,18 +31,22 @@ impl Traffic {
     /// Submits until told to stop, and returns every call with its reply.
     pub fn client(&self, seed: u64) -> Vec<(Call, Reply)> {
         let (mut client, mut log) = (Client::new(&self.ports, seed), Vec::new());
+        // Each submission's key, and how often it has been tried.
+        let mut submissions: Vec<(Key, usize)> = Vec::new();
         while !self.stop.load(Relaxed) {
-            let key = self.choose_key(&mut client.rng);
-            for _ in 0..TRIES {
-                let (call, patience) = plan(key, &mut client.rng);
-                let reply = client.call(call, patience);
-                self.calls.fetch_add((reply != Reply::None).into(), Relaxed);
-                log.push((call, reply));
-                if matches!(reply, Reply::Receipt(_) | Reply::Completed | Reply::Interrupted) {
-                    break;
-                }
-                thread::sleep(Duration::from_millis(client.rng.u64(..10)));
-            }
+            submissions.resize_with(AT_ONCE, || (self.choose_key(&mut client.rng), 0));
+            let (calls, patience) = plan(submissions.iter().map(|&(key, _)| key), &mut client.rng);
+            let replies = client.call(&calls, patience);
+            self.calls.fetch_add(replies.iter().filter(|&&reply| reply != Reply::None).count() as u64, Relaxed);
+
+            let mut each = replies.iter();
+            submissions.retain_mut(|(_, tries)| {
+                *tries += 1;
+                !matches!(each.next(), Some(Reply::Receipt(_) | Reply::Completed | Reply::Interrupted))
+                    && *tries < TRIES
+            });
+            log.extend(calls.into_iter().zip(replies));
+            thread::sleep(Duration::from_millis(client.rng.u64(..10)));
         }
         log
     }
@@ -50,9 +55,9 @@ impl Traffic {
     fn choose_key(&self, rng: &mut Rng) -> Key {
         let user = rng.u8(..USERS);
         match rng.u8(..10) {
-            0 => Key(Function::Lock, user, rng.u64(..8)),
-            1..4 => Key(Function::Order, user, rng.u64(..25)),
-            _ => Key(Function::Pay, user, self.calls.load(Relaxed) / 50 + rng.u64(..4)),
+            0 => Key(Function::Lock, user, rng.u64(..16)),
+            1..4 => Key(Function::Order, user, rng.u64(..100)),
+            _ => Key(Function::Pay, user, self.calls.load(Relaxed) / 40 + rng.u64(..16)),
         }
     }
 
@@ -72,19 +77,24 @@ impl Traffic {
     /// Makes one more call for each key of `calls`, with a body that fails, and so leaves the key free.
     pub fn call_every_key(&self, calls: &[(Call, Reply)]) -> Vec<(Call, Reply)> {
         let keys: Vec<_> = calls.iter().map(|(call, _)| call.key).collect::<HashSet<_>>().into_iter().collect();
+        let deadline = Instant::now() + testbed::PATIENCE * 2;
         let sweep = |seed, keys: &[Key]| {
             let mut client = Client::new(&self.ports, seed);
-            let call = |&key| {
-                let (call, mut reply) = (Call { fails: true, ..Call::new(key) }, Reply::None);
-                // The same server again, since another might meet the claim of a try that timed out.
-                let node = client.rng.usize(..self.ports.len());
-                wait_until("the store answers", || {
-                    reply = client.call_node(node, call, testbed::PATIENCE).unwrap();
-                    reply != Reply::Unavailable
-                });
-                (call, reply)
-            };
-            keys.iter().map(call).collect::<Vec<_>>()
+            // Always the same server, since another might meet the claim of a try that timed out.
+            let (node, mut waiting, mut log) = (client.rng.usize(..self.ports.len()), keys.to_vec(), Vec::new());
+            while !waiting.is_empty() {
+                let keys = waiting.drain(waiting.len().saturating_sub(AT_ONCE)..);
+                let calls: Vec<_> = keys.map(|key| Call { fails: true, ..Call::new(key) }).collect();
+                let replies = client.call_node(node, &calls, testbed::PATIENCE).unwrap();
+                for (call, reply) in calls.into_iter().zip(replies) {
+                    if reply == Reply::Unavailable && Instant::now() < deadline {
+                        waiting.push(call.key);
+                    } else {
+                        log.push((call, reply));
+                    }
+                }
+            }
+            log
         };
         thread::scope(|threads| {
             let shares = (0..).zip(keys.chunks(keys.len().div_ceil(CLIENTS.try_into().unwrap())));
@@ -94,11 +104,15 @@ impl Traffic {
     }
 }
 
-/// A call, and how long its client waits for the reply.
-fn plan(key: Key, rng: &mut Rng) -> (Call, Duration) {
-    let body = if rng.u16(..2000) == 0 { LEASE * 6 / 5 } else { Duration::from_millis(rng.u64(..10)) };
-    let call = Call { body_ms: body.as_millis().try_into().unwrap(), fails: rng.u8(..10) == 0, ..Call::new(key) };
-    (call, if rng.u8(..100) == 0 { Duration::from_millis(1) } else { body + PATIENCE })
+/// A call for each key, and how long their client waits for the replies.
+fn plan(keys: impl Iterator<Item = Key>, rng: &mut Rng) -> (Vec<Call>, Duration) {
+    let call = |key| {
+        let body = if rng.u16(..10_000) == 0 { LEASE * 6 / 5 } else { Duration::from_millis(rng.u64(..10)) };
+        Call { body_ms: body.as_millis().try_into().unwrap(), fails: rng.u8(..10) == 0, ..Call::new(key) }
+    };
+    let calls: Vec<_> = keys.map(call).collect();
+    let longest = Duration::from_millis(calls.iter().map(|call| call.body_ms).max().unwrap());
+    (calls, if rng.u8(..100) == 0 { Duration::from_millis(1) } else { longest + PATIENCE })
 }
 
 struct Client<'a> {
@@ -113,25 +127,25 @@ impl<'a> Client<'a> {
         Self { ports, connections: ports.iter().map(|_| None).collect(), avoided: None, rng: Rng::with_seed(seed) }
     }
 
-    fn call(&mut self, call: Call, patience: Duration) -> Reply {
+    fn call(&mut self, calls: &[Call], patience: Duration) -> Vec<Reply> {
         let mut node = self.rng.usize(..self.ports.len());
         if self.avoided.is_some_and(|(avoided, since)| avoided == node && since.elapsed() < GRUDGE) {
             node = (node + 1) % self.ports.len();
         }
-        self.call_node(node, call, patience).unwrap_or_else(|_| {
+        self.call_node(node, calls, patience).unwrap_or_else(|_| {
             if patience >= PATIENCE {
                 self.avoided = Some((node, Instant::now()));
             }
-            Reply::None
+            vec![Reply::None; calls.len()]
         })
     }
 
     /// Closes the connection if there is no reply.
-    fn call_node(&mut self, node: usize, call: Call, patience: Duration) -> std::io::Result<Reply> {
+    fn call_node(&mut self, node: usize, calls: &[Call], patience: Duration) -> std::io::Result<Vec<Reply>> {
         let mut connection = self.connections[node].take().map_or_else(|| Connection::open(self.ports[node]), Ok)?;
-        connection.send(&Request::Call(call))?;
-        let reply = connection.receive(patience)?;
+        connection.send(&Request::Calls(calls.to_vec()))?;
+        let replies = connection.receive(patience)?;
         self.connections[node] = Some(connection);
-        Ok(reply)
+        Ok(replies)
     }
 }

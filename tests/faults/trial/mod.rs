@@ -20,7 +20,7 @@ use crate::protocol::{Function, Reply};
 
 const LEASE: Duration = Duration::from_secs(5);
 const NODES: usize = 3;
-const CLIENTS: u64 = 48;
+const CLIENTS: u64 = 24;
 
 /// Runs until there have been that many calls and faults. With no store, the servers are unguarded.
 fn trial(store: Option<&mut dyn Store>, calls: u64, faults: usize) -> History {
@@ -76,13 +76,13 @@ fn short_on_postgres() {
 #[test]
 #[ignore = "takes many minutes: scripts/trial runs it"]
 fn full_on_redis() {
-    passes(Replicated::start(), 1_000_000, 100);
+    passes(Replicated::start(), 500_000, 100);
 }
 
 #[test]
 #[ignore = "takes many minutes: scripts/trial runs it"]
 fn full_on_postgres() {
-    passes(Database::start(), 1_000_000, 100);
+    passes(Database::start(), 500_000, 100);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Two server processes share one store, and a storm of identical orders across both places one.
 //!
 //! ```sh
-//! cargo run --example cluster --features sqlite
-//! cargo run --example cluster --features sqlite,redis -- redis://127.0.0.1
+//! cargo run --example cluster
+//! cargo run --example cluster --features redis -- redis://127.0.0.1
 //! ```
 
 use std::collections::BTreeMap;

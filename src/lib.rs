@@ -47,6 +47,7 @@ mod manual {
         #[cfg(all(feature = "postgres", feature = "sqlite"))] sql: "../docs/sql.md",
         #[cfg(feature = "sqlite")] database_recipes: "../docs/database-recipes.md",
         techniques: "../docs/techniques.md",
+        #[cfg(feature = "testing")] stores: "../docs/stores.md",
         #[cfg(feature = "redis")]
         redis: "../docs/redis.md",
         #[cfg(all(feature = "axum", feature = "actix-web", feature = "tonic", feature = "replay"))]

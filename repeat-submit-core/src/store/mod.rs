@@ -73,6 +73,8 @@ pub struct Ticket {
     /// A BLAKE3 digest.
     pub key: [u8; 32],
     /// The owner token: the value that the key holds while this call runs. No other call has the same one.
+    ///
+    /// It is as large as a record when the guard restores one whose claim the store has lost.
     pub owner: Arc<[u8]>,
     /// How long the guard waits for each step.
     pub timeout: Duration,

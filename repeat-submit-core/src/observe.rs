@@ -34,5 +34,42 @@ pub(crate) fn refusal(function: &'static str, rejection: &Rejection) {
 #[inline]
 fn count(function: &'static str, outcome: &'static str) {
     #[cfg(feature = "metrics")]
-    metrics::counter!("repeat_submit_total", "function" => function, "outcome" => outcome).increment(1);
+    counters::increment(function, outcome);
+}
+
+/// `metrics::counter!` allocates and hashes its labels every time, even with no recorder. So each thread keeps its keys.
+#[cfg(feature = "metrics")]
+mod counters {
+    use std::cell::Cell;
+    use std::ptr;
+
+    use hashbrown::HashTable;
+    use metrics::{Key, Label, Level, Metadata};
+
+    static METADATA: Metadata = Metadata::new("repeat_submit", Level::INFO, Some(module_path!()));
+
+    /// A function and an outcome. They are told apart by address: one text at two addresses only costs a second entry.
+    type Labels = [&'static str; 2];
+
+    thread_local! {
+        static KEYS: Cell<HashTable<(Labels, Key)>> = const { Cell::new(HashTable::new()) };
+    }
+
+    pub(super) fn increment(function: &'static str, outcome: &'static str) {
+        let labels = [function, outcome];
+        let is_ours = |(theirs, _): &(Labels, Key)| ptr::eq(theirs[0], function) && ptr::eq(theirs[1], outcome);
+        let new = || {
+            let named = vec![Label::new("function", function), Label::new("outcome", outcome)];
+            (labels, Key::from_parts("repeat_submit_total", named))
+        };
+        // Taken out meanwhile, in case the recorder makes a guarded call.
+        let mut keys = KEYS.try_with(Cell::take).unwrap_or_default();
+        let (_, key) = keys.entry(hash(labels), is_ours, |entry| hash(entry.0)).or_insert_with(new).into_mut();
+        metrics::with_recorder(|recorder| recorder.register_counter(key, &METADATA)).increment(1);
+        _ = KEYS.try_with(|cell| cell.set(keys));
+    }
+
+    fn hash([function, outcome]: Labels) -> u64 {
+        ((function.as_ptr().addr() ^ outcome.as_ptr().addr() << 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
 }

@@ -1,8 +1,9 @@
 //! Turns a key's bytes into a digest.
 
 use std::hash::Hasher as _;
+use std::mem;
 
-use siphasher::sip128::{Hasher128 as _, SipHasher13};
+use siphasher::sip128::{Hash128, Hasher128 as _, SipHasher13};
 
 /// A hashed key. [`Algorithm::Local`] fills only the first half.
 pub(crate) type Digest = [u8; 32];
@@ -33,17 +34,60 @@ impl Algorithm {
     #[inline]
     pub(crate) fn hash(&self, bytes: &[u8]) -> Digest {
         match self {
-            Self::Local(key) => widen(SipHasher13::new_with_key(key).hash(bytes).as_bytes()),
+            Self::Local(key) => widen(sip(key).hash(bytes)),
             Self::Stable(key) => blake3::keyed_hash(key, bytes).into(),
         }
     }
 }
 
+// The crate's own conversions from and to bytes are not inlined.
 #[inline]
-fn widen(half: [u8; 16]) -> Digest {
+fn sip(key: &[u8; 16]) -> SipHasher13 {
+    let halves = key.as_chunks().0;
+    SipHasher13::new_with_keys(u64::from_le_bytes(halves[0]), u64::from_le_bytes(halves[1]))
+}
+
+#[inline]
+fn widen(hash: Hash128) -> Digest {
     let mut digest = [0; 32];
-    digest[..16].copy_from_slice(&half);
+    digest[..8].copy_from_slice(&hash.h1.to_le_bytes());
+    digest[8..16].copy_from_slice(&hash.h2.to_le_bytes());
     digest
+}
+
+/// The digests of items whose order does not matter.
+pub(super) enum Bag {
+    /// Nobody can steer a sum of digests whose secret never leaves the process.
+    Summed(u128),
+    /// A stable digest may have no secret.
+    Sorted(Vec<Digest>),
+}
+
+impl Bag {
+    pub(super) fn new(algorithm: &Algorithm) -> Self {
+        match algorithm {
+            Algorithm::Local(_) => Self::Summed(0),
+            Algorithm::Stable(_) => Self::Sorted(Vec::new()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, digest: Digest) {
+        match self {
+            Self::Summed(sum) => *sum = sum.wrapping_add(u128::from_le_bytes(digest.as_chunks().0[0])),
+            Self::Sorted(digests) => digests.push(digest),
+        }
+    }
+
+    pub(super) fn with_bytes(self, write: impl FnOnce(&[u8])) {
+        match self {
+            Self::Summed(sum) => write(&sum.to_le_bytes()),
+            Self::Sorted(mut digests) => {
+                digests.sort_unstable();
+                write(digests.as_flattened());
+            }
+        }
+    }
 }
 
 pub(super) struct Hasher {
@@ -76,23 +120,25 @@ impl Hasher {
 
     #[inline]
     pub(super) fn write(&mut self, bytes: &[u8]) {
-        match self.buffer.get_mut(self.filled..self.filled + bytes.len()) {
-            Some(room) => {
-                room.copy_from_slice(bytes);
-                self.filled += bytes.len();
-            }
-            None => self.overflow(bytes),
+        if bytes.len() > BUFFER {
+            return self.flush().update(bytes);
         }
+        if self.filled > BUFFER - bytes.len() {
+            self.flush();
+        }
+        let start = self.filled;
+        self.filled += bytes.len();
+        self.buffer[start..self.filled].copy_from_slice(bytes);
     }
 
-    fn overflow(&mut self, bytes: &[u8]) {
+    #[cold]
+    fn flush(&mut self) -> &mut Stream {
         let stream = self.stream.get_or_insert_with(|| match &self.algorithm {
-            Algorithm::Local(key) => Stream::Local(SipHasher13::new_with_key(key)),
+            Algorithm::Local(key) => Stream::Local(sip(key)),
             Algorithm::Stable(key) => Stream::Stable(Box::new(blake3::Hasher::new_keyed(key))),
         });
-        stream.update(&self.buffer[..self.filled]);
-        stream.update(bytes);
-        self.filled = 0;
+        stream.update(&self.buffer[..mem::take(&mut self.filled)]);
+        stream
     }
 
     #[inline]
@@ -103,7 +149,7 @@ impl Hasher {
         };
         stream.update(rest);
         match stream {
-            Stream::Local(hasher) => widen(hasher.finish128().as_bytes()),
+            Stream::Local(hasher) => widen(hasher.finish128()),
             Stream::Stable(hasher) => hasher.finalize().into(),
         }
     }

@@ -5,6 +5,7 @@ use std::fmt::Error;
 use serde::Serialize;
 use serde::ser::{self, Serializer};
 
+use super::hasher::Bag;
 use super::{Digest, KeyPart, KeyWriter, Tag};
 
 /// Keys a value by what it serializes to: `key = [Serde(&order)]`.
@@ -128,7 +129,7 @@ impl<'a> Serializer for KeySerializer<'a> {
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Entries<'a>, Error> {
-        Ok(Entries { key: self.0, name: Digest::default(), digests: Vec::new() })
+        Ok(Entries { bag: self.0.bag(), key: self.0, name: Digest::default() })
     }
 }
 
@@ -172,7 +173,7 @@ struct Entries<'a> {
     key: &'a mut KeyWriter,
     /// The map key whose value comes next.
     name: Digest,
-    digests: Vec<Digest>,
+    bag: Bag,
 }
 
 impl ser::SerializeMap for Entries<'_> {
@@ -185,12 +186,12 @@ impl ser::SerializeMap for Entries<'_> {
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        self.digests.push(self.key.digest_apart(|key| (self.name, Serde(value)).write_key(key)));
+        self.bag.add(self.key.digest_apart(|key| (self.name, Serde(value)).write_key(key)));
         Ok(())
     }
 
     fn end(self) -> Result<(), Error> {
-        self.key.sorted(self.digests);
+        self.key.write_bag(self.bag);
         Ok(())
     }
 }

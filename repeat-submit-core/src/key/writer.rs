@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::KeyPart;
-use super::hasher::{Algorithm, Digest, Hasher};
+use super::hasher::{Algorithm, Bag, Digest, Hasher};
 use crate::{Reason, Rejection};
 
 /// How many collections and boxes may enclose a value. The limit keeps a client's input from exhausting the stack.
@@ -63,8 +63,11 @@ impl KeyWriter {
     /// Writes any number of items whose order does not matter, such as a map's `(key, value)` pairs.
     pub fn unordered(&mut self, items: impl IntoIterator<Item: KeyPart>) {
         self.nested(|key| {
-            let digests = items.into_iter().map(|item| key.digest_apart(|key| item.write_key(key))).collect();
-            key.sorted(digests);
+            let mut bag = key.bag();
+            for item in items {
+                bag.add(key.digest_apart(|key| item.write_key(key)));
+            }
+            key.write_bag(bag);
         });
     }
 
@@ -87,9 +90,12 @@ impl KeyWriter {
         item.hasher.finish()
     }
 
-    pub(super) fn sorted(&mut self, mut digests: Vec<Digest>) {
-        digests.sort_unstable();
-        self.counted_bytes(Tag::Unordered, digests.as_flattened());
+    pub(super) fn bag(&self) -> Bag {
+        Bag::new(&self.hasher.algorithm)
+    }
+
+    pub(super) fn write_bag(&mut self, bag: Bag) {
+        bag.with_bytes(|bytes| self.counted_bytes(Tag::Unordered, bytes));
     }
 
     /// Visits what a box or a collection holds: the only ways in which a type can contain itself.
@@ -142,11 +148,14 @@ impl KeyWriter {
     pub(super) fn counted(&mut self, tag: Tag, count: usize) {
         match u8::try_from(count) {
             Ok(count) if count < u8::MAX => self.hasher.write(&[tag as u8, count]),
-            _ => {
-                self.hasher.write(&[tag as u8, u8::MAX]);
-                self.hasher.write(&(count as u64).to_le_bytes());
-            }
+            _ => self.counted_long(tag, count),
         }
+    }
+
+    #[cold]
+    fn counted_long(&mut self, tag: Tag, count: usize) {
+        self.hasher.write(&[tag as u8, u8::MAX]);
+        self.hasher.write(&(count as u64).to_le_bytes());
     }
 
     #[inline]

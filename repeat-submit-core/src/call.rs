@@ -145,7 +145,7 @@ impl<'a, P: ?Sized, K> Call<'a, Part<'a, P>, K> {
 
 impl<S: KeyPart, K: KeyPart> Call<'_, S, K> {
     /// Computes the key now, and claims it when awaited. The future borrows nothing.
-    #[inline]
+    #[inline(always)]
     pub fn claim(self) -> Claim {
         Claim::new(self.options.name, self.request())
     }
@@ -155,9 +155,11 @@ impl<S: KeyPart, K: KeyPart> Call<'_, S, K> {
         self.options.name
     }
 
-    #[inline]
-    pub(crate) fn request(&self) -> Result<Request, Rejection> {
-        Request::new(&self.options, &|key| self.scope.write_key(key), &|key| self.key.write_key(key))
+    #[inline(always)]
+    pub(crate) fn request(self) -> Result<Request, Rejection> {
+        // Taken apart, so that lending out the parts does not hide the options from the optimizer.
+        let Self { options, scope, key: parts } = self;
+        Request::new(&options, &|key| scope.write_key(key), &|key| parts.write_key(key))
     }
 }
 

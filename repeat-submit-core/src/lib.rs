@@ -3,6 +3,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 // Some of the life cycle serves only shared stores.
 #![cfg_attr(not(feature = "tokio"), allow(dead_code))]
+#![expect(clippy::inline_always, reason = "on the path of a call in memory, where the benchmark shows that it pays")]
 
 mod call;
 mod clock;

@@ -59,11 +59,15 @@ impl<R> Judge<R> {
 
 impl<R, Parked> Judge<R, Parked> {
     #[inline]
-    fn settle(&self, permit: Permit, result: &mut R) -> Settling {
-        if let Some(settle) = self.settle {
-            return settle(result, permit);
-        }
-        if (self.is_failure)(result) { permit.fail() } else { permit.succeed_saving(|| (self.save)(result)) }
+    fn settle(&self, permit: &mut Option<Permit>, result: &mut R) -> Settling {
+        // Where it can, it settles the permit in place, since moving one takes time.
+        let settling = match (self.settle, &mut *permit) {
+            (Some(settle), _) => permit.take().map(|permit| settle(result, permit)),
+            (None, Some(permit)) if (self.is_failure)(result) => Some(permit.end(Ending::Failed, None)),
+            (None, permit) => permit.as_mut().map(|permit| permit.end_saving(|| (self.save)(result))),
+        };
+        *permit = None;
+        settling.unwrap_or(Settling::DONE)
     }
 }
 
@@ -102,7 +106,7 @@ impl<R, Parked, F: Future<Output = R>> Future for Run<F, R, Parked> {
         if let Some(permit) = this.permit {
             permit.on_drop = Ending::Interrupted;
             let mut result = ready!(this.body.poll(cx));
-            let settling = this.permit.take().map_or(Settling::DONE, |permit| this.judge.settle(permit, &mut result));
+            let settling = this.judge.settle(this.permit, &mut result);
             if settling.0.is_none() {
                 return Poll::Ready(result);
             }

@@ -7,6 +7,7 @@ use std::{fmt, mem};
 
 use super::{Attempt, BoxFuture, Permit, Request, wait};
 use crate::store::Phase;
+use crate::store::memory::Claimed;
 use crate::{Guard, Rejection, observe};
 
 /// The future of [`Call::claim`](crate::Call::claim). Dropped at any point, it leaves the key free.
@@ -22,7 +23,7 @@ enum Step {
 }
 
 impl Claim {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(name: &'static str, request: Result<Request, Rejection>) -> Self {
         #[cfg(feature = "web")]
         crate::web::visit::note_claim();
@@ -45,12 +46,30 @@ impl Future for Claim {
     type Output = Result<Permit, Rejection>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        // A call that memory can answer at once is looked at where it lies, since moving a request takes time.
+        if let Step::New(request) = &self.0
+            && request.guard.state().remote.is_none()
+        {
+            match claim_memory(request) {
+                Claimed::Acquired => {
+                    let Step::New(request) = mem::replace(&mut self.0, Step::Done) else { unreachable!() };
+                    return Poll::Ready(Ok(Permit::new(request, None)));
+                }
+                Claimed::Held(holder) if !request.waits_for(&holder) => {
+                    return Poll::Ready(Err(refuse(request.name, request.refusal(holder))));
+                }
+                Claimed::Held(_) | Claimed::Full => {}
+            }
+        }
+        self.poll_waiting(cx)
+    }
+}
+
+impl Claim {
+    #[inline(never)]
+    fn poll_waiting(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Rejection>> {
         let mut waiting = match mem::replace(&mut self.0, Step::Done) {
-            Step::New(request) => match attempt_in_memory(&request) {
-                Some(Attempt::Held(holder)) if request.waits_for(&holder) => Box::pin(claim(request)),
-                Some(attempt) => return Poll::Ready(conclude(request, attempt)),
-                None => Box::pin(claim(request)),
-            },
+            Step::New(request) => Box::pin(claim(request)),
             Step::Invalid(rejection) => return Poll::Ready(Err(rejection)),
             Step::Waiting(waiting) => waiting,
             Step::Done => panic!("a `Claim` was polled after it finished"),
@@ -68,38 +87,27 @@ async fn claim(request: Request) -> Result<Permit, Rejection> {
         Attempt::Held(holder) if request.waits_for(&holder) => wait::for_outcome(&request, holder).await,
         attempt => attempt,
     };
-    conclude(request, attempt)
+    match attempt {
+        Attempt::Admitted(lease) => Ok(Permit::new(request, lease)),
+        Attempt::Held(holder) => Err(refuse(request.name, request.refusal(holder))),
+        Attempt::Refused(rejection) => Err(refuse(request.name, rejection)),
+    }
 }
 
 /// Tries once. `known_held` says that the shared store was last seen holding this key for another call.
 pub(super) async fn attempt(request: &Request, known_held: bool) -> Attempt {
     match &request.guard.state().remote {
         Some(remote) => Arc::clone(remote).attempt(request, known_held).await,
-        None => claim_memory(request),
+        None => claim_memory(request).into(),
     }
 }
 
-/// Tries once, unless that takes a shared store.
-#[inline]
-fn attempt_in_memory(request: &Request) -> Option<Attempt> {
-    request.guard.state().remote.is_none().then(|| claim_memory(request))
-}
-
-#[inline]
-fn claim_memory(request: &Request) -> Attempt {
+#[inline(always)]
+fn claim_memory(request: &Request) -> Claimed {
     if request.guard.state().enabled {
-        request.memory().claim(request.memory_key(), Phase::Running, request.fingerprint).into()
+        request.memory().claim(request.memory_key(), Phase::Running, request.fingerprint)
     } else {
-        Attempt::Admitted(None)
-    }
-}
-
-#[inline]
-fn conclude(request: Request, attempt: Attempt) -> Result<Permit, Rejection> {
-    match attempt {
-        Attempt::Admitted(lease) => Ok(Permit::new(request, lease)),
-        Attempt::Held(holder) => Err(refuse(request.name, request.refusal(holder))),
-        Attempt::Refused(rejection) => Err(refuse(request.name, rejection)),
+        Claimed::Acquired
     }
 }
 

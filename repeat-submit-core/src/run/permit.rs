@@ -53,6 +53,11 @@ impl Permit {
     /// Reports success, and if the call replays, keeps what `save` returns for its duplicates.
     #[inline]
     pub(crate) fn succeed_saving(mut self, save: impl FnOnce() -> Option<Vec<u8>>) -> Settling {
+        self.end_saving(save)
+    }
+
+    #[inline]
+    pub(super) fn end_saving(&mut self, save: impl FnOnce() -> Option<Vec<u8>>) -> Settling {
         let replaying = self.request.as_ref().filter(|request| request.replay && !request.window.is_zero());
         let result = replaying.and_then(|request| {
             let result = save();
@@ -68,7 +73,7 @@ impl Permit {
         self.end(Ending::Succeeded, result)
     }
 
-    fn end(&mut self, ending: Ending, result: Option<Vec<u8>>) -> Settling {
+    pub(super) fn end(&mut self, ending: Ending, result: Option<Vec<u8>>) -> Settling {
         let Some(request) = self.request.take().filter(|request| request.guard.state().enabled) else {
             return Settling::DONE;
         };

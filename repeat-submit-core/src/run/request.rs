@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::clock::TEN_YEARS;
+use crate::guard::State;
 use crate::key::{Algorithm, Digest, Fingerprint, KeyPart, KeyWriter, Tag, name};
 use crate::store::memory::{Key, Memory};
 use crate::store::{Phase, Record};
@@ -66,76 +67,59 @@ pub(crate) struct Request {
 type Parts<'a> = &'a dyn Fn(&mut KeyWriter);
 
 impl Request {
+    // Inlined, most options are constants, and the request is built where it will lie.
+    #[inline(always)]
     pub(crate) fn new(options: &Options<'_>, scope: Parts<'_>, arguments: Parts<'_>) -> Result<Self, Rejection> {
-        let default_wait = if options.replay { REPLAY_WAIT } else { Duration::ZERO };
-        let mut request = Self {
-            guard: options.guard.map_or_else(Guard::current, Guard::clone),
-            name: options.name,
-            digest: Digest::default(),
-            fingerprint: None,
-            window: options.window.unwrap_or(WINDOW).min(TEN_YEARS),
-            wait: options.wait.unwrap_or(default_wait).min(TEN_YEARS),
-            on_error: options.on_error,
-            on_interrupt: options.on_interrupt,
-            replay: options.replay,
-            has_token: false,
-        };
-        if request.guard.state().enabled {
-            request.identify(options, scope, arguments)?;
-        }
-        Ok(request)
-    }
-
-    /// Computes the digest and the fingerprint. What is hashed here is a stored format.
-    #[inline]
-    fn identify(&mut self, options: &Options<'_>, scope: Parts<'_>, arguments: Parts<'_>) -> Result<(), Rejection> {
-        let guard = self.guard.state();
-        let name = match guard.algorithm {
-            Algorithm::Local(_) => self.name.into(),
-            Algorithm::Stable(_) => name::portable(self.name),
-        };
-        let digest = |name: &str, tag, identity: Parts<'_>| {
-            KeyWriter::digest(guard.algorithm, |key| {
-                name.write_key(key);
-                scope(key);
-                key.tag(tag);
-                identity(key);
-            })
+        let guard = options.guard.map_or_else(Guard::current, Guard::clone);
+        let (state, name) = (guard.state(), options.name);
+        let mut window = options.window.unwrap_or(WINDOW).min(TEN_YEARS);
+        let by_arguments = |parts| digest(state, name, scope, Tag::Arguments, parts);
+        // Salted with the digest, so that a reader of the store cannot tell which calls had the same arguments.
+        let with_fingerprint = |salt: Digest| {
+            let salted = digest(state, name, scope, Tag::Arguments, &|key| {
+                salt.write_key(key);
+                arguments(key);
+            })?;
+            Ok::<_, Rejection>((salt, salted.first_chunk().copied()))
         };
 
-        self.digest = match options.identity {
-            Identity::Arguments | Identity::IdempotencyKey(None) => {
-                if matches!(options.identity, Identity::IdempotencyKey(_)) {
-                    // The long window was meant for keys: the same order twice in a day may well be two orders.
-                    self.window = self.window.min(WINDOW);
-                }
-                self.digest = digest(&name, Tag::Arguments, arguments)?;
-                return Ok(());
+        let (digest, fingerprint) = match options.identity {
+            _ if !state.enabled => (Digest::default(), None),
+            Identity::Arguments => (by_arguments(arguments)?, None),
+            Identity::IdempotencyKey(None) => {
+                // The long window was meant for keys: the same order twice in a day may well be two orders.
+                window = window.min(WINDOW);
+                (by_arguments(arguments)?, None)
             }
             Identity::IdempotencyKey(Some(text)) => {
                 if text.trim().is_empty() {
                     return Err(Reason::InvalidKey.into());
                 }
                 if options.window.is_none() {
-                    self.window = IDEMPOTENCY_WINDOW;
+                    window = IDEMPOTENCY_WINDOW;
                 }
-                digest(&name, Tag::IdempotencyKey, &|key| text.write_key(key))?
+                with_fingerprint(digest(state, name, scope, Tag::IdempotencyKey, &|key| text.write_key(key))?)?
             }
             Identity::Token(text) => {
-                let token = guard.verify_token(text.unwrap_or_default(), scope)?;
-                self.window = self.window.max(token.spent_for);
-                self.has_token = true;
+                let token = state.verify_token(text.unwrap_or_default(), scope)?;
+                window = window.max(token.spent_for);
                 // With no name in the key, a token runs one call in all, and not one per function.
-                digest("", Tag::Token, &|key| token.body.write_key(key))?
+                with_fingerprint(digest(state, "", scope, Tag::Token, &|key| token.body.write_key(key))?)?
             }
         };
-        // Salted with the digest, so that a reader of the store cannot tell which calls had the same arguments.
-        let fingerprint = digest(&name, Tag::Arguments, &|key| {
-            self.digest.write_key(key);
-            arguments(key);
-        })?;
-        self.fingerprint = fingerprint.first_chunk().copied();
-        Ok(())
+        let default_wait = if options.replay { REPLAY_WAIT } else { Duration::ZERO };
+        Ok(Self {
+            guard,
+            name,
+            digest,
+            fingerprint,
+            window,
+            wait: options.wait.unwrap_or(default_wait).min(TEN_YEARS),
+            on_error: options.on_error,
+            on_interrupt: options.on_interrupt,
+            replay: options.replay,
+            has_token: matches!(options.identity, Identity::Token(_)),
+        })
     }
 
     #[inline]
@@ -147,7 +131,7 @@ impl Request {
     pub(crate) fn memory_key(&self) -> Key {
         match &self.guard.state().rehash {
             None => Key::new(&self.digest),
-            Some(secret) => Key::new(&secret.hash(&self.digest)),
+            Some(secret) => rehash(secret, &self.digest),
         }
     }
 
@@ -164,7 +148,7 @@ impl Request {
     }
 
     /// What this call is told when `holder` has its key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn refusal(&self, holder: Record) -> Rejection {
         // A spent token never comes free.
         let retry_after = (!self.has_token).then_some(holder.remaining);
@@ -177,4 +161,22 @@ impl Request {
             Phase::Interrupted => Rejection::duplicate(Reason::Interrupted, retry_after, None),
         }
     }
+}
+
+/// What is hashed here is a stored format.
+fn digest(guard: &State, name: &str, scope: Parts<'_>, tag: Tag, identity: Parts<'_>) -> Result<Digest, Rejection> {
+    KeyWriter::digest(guard.algorithm, |key| {
+        match guard.algorithm {
+            Algorithm::Local(_) => name.write_key(key),
+            Algorithm::Stable(_) => name::portable(name).write_key(key),
+        }
+        scope(key);
+        key.tag(tag);
+        identity(key);
+    })
+}
+
+#[inline(never)]
+fn rehash(secret: &Algorithm, digest: &Digest) -> Key {
+    Key::new(&secret.hash(digest))
 }

@@ -3,6 +3,7 @@
 //! A filter takes keys for one window, and is dropped when the last of them expires. So a key is remembered for at
 //! least its window and at most twice that. A key that no filter can take on those terms stays in the exact table.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use fastbloom::BloomFilter;
@@ -46,21 +47,22 @@ impl Bloom {
     }
 
     /// Returns whether a filter took the key.
-    pub(super) fn insert(&mut self, key: Key, now: Micros, window: Micros) -> bool {
+    pub(super) fn insert(&mut self, key: Key, now: Micros, held: Range<Micros>) -> bool {
+        let window = held.end - held.start;
         self.retire(now);
         // The longest window gets the filters: it has the most keys, and shorter ones would be held too long beside it.
         let wants_a_filter =
             |other: &Generation| other.window < window || other.window == window && other.closes <= now;
         if self.generations.len() < GENERATIONS && self.generations.iter().all(wants_a_filter) {
-            // Each of the two gets a little under half the rate, since a filter only meets its rate on average.
-            let filter = BloomFilter::with_false_pos(self.rate * 0.45).expected_items(self.keys);
-            self.generations.push(Generation { filter, keys: 0, window, closes: now + window, expires: now });
+            // Each of the two gets well under half the rate, since a filter only meets its rate on average.
+            let filter = BloomFilter::with_false_pos(self.rate * 0.3).expected_items(self.keys);
+            self.generations.push(Generation { filter, keys: 0, window, closes: held.end, expires: held.end });
         }
         let is_open = |open: &&mut Generation| open.window == window && now < open.closes && open.keys < self.keys;
         let Some(open) = self.generations.iter_mut().find(is_open) else { return false };
         open.filter.insert_hash(key.id.hash);
         open.keys += 1;
-        open.expires = open.expires.max(now + window);
+        open.expires = open.expires.max(held.end);
         true
     }
 

@@ -4,29 +4,36 @@
 
 #[cfg(feature = "bloom")]
 mod bloom;
+mod budget;
 mod shard;
 mod slot;
 mod sweep;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 #[cfg(feature = "bloom")]
 pub(crate) use bloom::Bloom;
+use budget::Budget;
 use parking_lot::{Mutex, MutexGuard};
 use shard::{Extras, Shard};
 pub(crate) use slot::Key;
 use slot::{NEVER, Slot};
 
 use super::{Phase, Record};
-use crate::clock::{Clock, micros};
+use crate::clock::{Clock, Micros, micros};
 use crate::key::Fingerprint;
 
 /// Growing or sweeping a shard of this size takes some tens of microseconds.
 const KEYS_PER_SHARD: usize = 10_000;
 
 const MAX_RESULT_BYTES: usize = 256 << 20;
+
+/// A shard takes room for up to this many keys at once, so that threads seldom meet at the count.
+const LARGEST_BATCH: usize = 32;
+
+/// Far more than [`Clock::recent`] lags. A key with less time left is checked against the precise clock.
+const NEARLY_OVER: Micros = 100_000;
 
 /// Set when a key leaves its phase, to what its holder learned or left behind, if anything.
 pub(crate) type Signal = Arc<async_lock::OnceCell<Option<Record>>>;
@@ -41,10 +48,11 @@ pub(crate) struct Memory {
     /// A power of two of them.
     shards: Box<[Mutex<Shard>]>,
     clock: Clock,
-    capacity: usize,
-    /// Counts expired keys too, until they are swept.
-    keys: AtomicUsize,
-    result_bytes: AtomicUsize,
+    /// Counts the shards' spare room too, and expired keys, until they are swept.
+    keys: Budget,
+    /// How much room a shard takes at once. All spare room together stays a small share of the capacity.
+    batch: usize,
+    result_bytes: Budget,
     sweeper: sweep::Sweeper,
     /// Locked after a shard, never before.
     #[cfg(feature = "bloom")]
@@ -57,9 +65,9 @@ impl Memory {
         Self {
             shards: (0..shards).map(|_| Mutex::default()).collect(),
             clock,
-            capacity,
-            keys: AtomicUsize::new(0),
-            result_bytes: AtomicUsize::new(0),
+            keys: Budget::new(capacity),
+            batch: (capacity / shards / 64).clamp(1, LARGEST_BATCH),
+            result_bytes: Budget::new(MAX_RESULT_BYTES),
             sweeper: sweep::Sweeper::default(),
             #[cfg(feature = "bloom")]
             bloom: None,
@@ -68,32 +76,20 @@ impl Memory {
 
     /// Takes the key, in an unfinished `phase`, if it is free. Whoever takes it must [`finish`](Self::finish) or
     /// [`release`](Self::release) it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim(&self, key: Key, phase: Phase, fingerprint: Option<Fingerprint>) -> Claimed {
-        loop {
-            match self.try_claim(key, phase, fingerprint) {
-                Claimed::Full if self.reclaim() => {}
-                claimed => return claimed,
-            }
-        }
-    }
-
-    #[inline]
-    fn try_claim(&self, key: Key, phase: Phase, fingerprint: Option<Fingerprint>) -> Claimed {
         let mut shard = self.shard(key);
-        let found = shard.slot(key.id).copied();
-        if let Some(slot) = found {
-            let now = if slot.phase().is_finished() { self.clock.now() } else { 0 };
-            if slot.deadline() > now {
-                let mut record = Record::new(slot.phase(), None, Duration::from_micros(slot.deadline() - now));
-                if let Some(extras) = shard.extras(slot) {
-                    record.fingerprint = extras.fingerprint;
-                    record.result.clone_from(&extras.result);
-                }
-                drop(shard);
-                self.sweep_if_due(now);
-                return Claimed::Held(record);
-            }
+        let slot = shard.slot(key.id);
+        if let Some(slot) = slot
+            && let Some(remaining) = self.remaining(&shard, slot)
+        {
+            let extras = shard.extras(slot);
+            let fingerprint = extras.and_then(|extras| extras.fingerprint);
+            let result = extras.and_then(|extras| extras.result.clone());
+            drop(shard);
+            self.sweep_if_due(slot.deadline() - remaining);
+            let (phase, remaining) = (slot.phase(), Duration::from_micros(remaining));
+            return Claimed::Held(Record { phase, fingerprint, result, remaining, remote: false });
         }
         #[cfg(feature = "bloom")]
         if let Some(bloom) = self.bloom.as_ref().filter(|_| fingerprint.is_none())
@@ -101,88 +97,119 @@ impl Memory {
         {
             return refusal;
         }
+        if (slot.is_some() || shard.spare == 0 || shard.is_about_to_grow()) && !self.make_room(&mut shard, key) {
+            drop(shard);
+            return self.claim_when_full(key, phase, fingerprint);
+        }
+        shard.spare -= 1;
+        shard.insert(key.id, phase, Extras::of(fingerprint, None));
+        Claimed::Acquired
+    }
 
-        let extras = Extras { fingerprint, ..Extras::default() };
-        let slot = Slot::new(key.id, phase, NEVER, fingerprint.is_some());
-        if let Some(expired) = found {
-            self.result_bytes.fetch_sub(shard.take_extras(expired).result_bytes(), Relaxed);
-            shard.remove(key.id);
-        } else if !reserve(&self.keys, 1, self.capacity) {
-            return Claimed::Full;
+    /// How long `slot` still holds its key, if it does.
+    #[inline(always)]
+    fn remaining(&self, shard: &Shard, slot: Slot) -> Option<Micros> {
+        if !slot.phase().is_finished() {
+            return Some(NEVER);
+        }
+        let mut now = self.clock.recent();
+        if slot.deadline() < now.saturating_add(NEARLY_OVER) {
+            now = self.clock.now();
+        }
+        // A reading from before the window began would promise more than the whole window.
+        (slot.deadline() > now).then(|| slot.deadline().saturating_sub(now.max(shard.latest_start)))
+    }
+
+    /// Readies a shard for `key`, whose slot is absent or expired. Returns false at capacity.
+    fn make_room(&self, shard: &mut Shard, key: Key) -> bool {
+        if shard.slot(key.id).is_some() {
+            self.result_bytes.give_back(shard.remove(key.id).map_or(0, |extras| extras.result_bytes()));
+            shard.spare += 1;
         }
         if shard.is_about_to_grow() {
-            self.sweep(&mut shard, self.clock.now());
+            self.sweep(shard, self.clock.recent());
             shard.grow();
         }
-        shard.insert(slot);
-        shard.put_extras(key.id, extras);
-        Claimed::Acquired
+        if shard.spare == 0 {
+            shard.spare = [self.batch, 1].into_iter().find(|&keys| self.keys.take(keys)).unwrap_or(0);
+        }
+        shard.spare > 0
+    }
+
+    #[cold]
+    fn claim_when_full(&self, key: Key, phase: Phase, fingerprint: Option<Fingerprint>) -> Claimed {
+        if !self.reclaim(&self.keys, 1) {
+            return Claimed::Full;
+        }
+        self.shard(key).spare += 1;
+        self.claim(key, phase, fingerprint)
     }
 
     /// Returns the signal of the key's next change, or `None` if it is no longer in the unfinished `phase`.
     pub(crate) fn watch(&self, key: Key, phase: Phase) -> Option<Signal> {
         let mut shard = self.shard(key);
         let slot = shard.slot(key.id).filter(|slot| slot.phase() == phase)?;
-        let before = std::mem::replace(slot, Slot::new(key.id, phase, NEVER, true));
-        let mut extras = shard.take_extras(before);
+        let mut extras = shard.extras(slot).cloned().unwrap_or_default();
         let signal = Arc::clone(extras.signal.get_or_insert_default());
-        shard.put_extras(key.id, extras);
+        shard.replace(key.id, phase, NEVER, Some(extras));
         Some(signal)
     }
 
     /// Moves a claimed key to another unfinished phase.
     pub(crate) fn advance(&self, key: Key, phase: Phase, fingerprint: Option<Fingerprint>) {
-        let mut shard = self.shard(key);
-        let signal = replace(&mut shard, key, phase, NEVER, Extras { fingerprint, ..Extras::default() });
-        drop(shard);
-        announce(signal, None);
+        let before = self.shard(key).replace(key.id, phase, NEVER, Extras::of(fingerprint, None));
+        announce(before, None);
     }
 
     /// Keeps a claimed key for as long as `record` says. Returns false if there was no room for its result.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(&self, key: Key, record: &Record) -> bool {
+        let fits = |result: &&Arc<[u8]>| {
+            self.result_bytes.take(result.len()) || self.reclaim(&self.result_bytes, result.len())
+        };
+        let result = record.result.as_ref().filter(fits).cloned();
+        let kept_whole = result.is_some() == record.result.is_some();
+        let extras = Extras::of(record.fingerprint, result);
         let now = self.clock.now();
-        let deadline = now.saturating_add(micros(record.remaining));
-        let fits = |result: &Arc<[u8]>| reserve(&self.result_bytes, result.len(), MAX_RESULT_BYTES);
-        let extras =
-            Extras { fingerprint: record.fingerprint, result: record.result.clone().filter(fits), signal: None };
-        let kept_whole = extras.result.is_some() == record.result.is_some();
+        let start = self.clock.round_up(now);
+        let deadline = start.saturating_add(micros(record.remaining));
 
         #[cfg(feature = "bloom")]
-        if let Some(bloom) = self.bloom.as_ref().filter(|_| record.phase == Phase::Completed && extras.is_empty())
-            && bloom.lock().insert(key, now, micros(record.remaining))
+        if let Some(bloom) = self.bloom.as_ref().filter(|_| record.phase == Phase::Completed && extras.is_none())
+            && bloom.lock().insert(key, now, start..deadline)
         {
             self.release(key, Some(record));
             return kept_whole;
         }
 
         let mut shard = self.shard(key);
-        let signal = replace(&mut shard, key, record.phase, deadline, extras);
-        shard.note_deadline(deadline);
+        shard.latest_start = shard.latest_start.max(start);
+        let before = shard.replace(key.id, record.phase, deadline, extras);
         drop(shard);
-        announce(signal, Some(record));
+        announce(before, Some(record));
         self.sweep_if_due(now);
         kept_whole
     }
 
     /// Frees a claimed key, and tells those who watch it the `news`.
-    #[inline]
     pub(crate) fn release(&self, key: Key, news: Option<&Record>) {
         let mut shard = self.shard(key);
-        let signal = shard.slot(key.id).copied().and_then(|slot| shard.take_extras(slot).signal);
-        shard.remove(key.id);
+        let before = shard.remove(key.id);
+        shard.spare += 1;
+        if shard.spare >= 2 * self.batch - 1 {
+            shard.spare -= self.batch;
+            self.keys.give_back(self.batch);
+        }
         drop(shard);
-        self.keys.fetch_sub(1, Relaxed);
-        announce(signal, news);
-        self.sweep_if_due(self.clock.now());
+        announce(before, news);
+        self.sweep_if_due(self.clock.recent());
     }
 
     /// Whether to keep a copy of what a shared store also holds. Copies get half the room, so that they never crowd
     /// out a running call.
     pub(crate) fn has_room_to_copy(&self, record: &Record) -> bool {
         let result_bytes = record.result.as_ref().map_or(0, |result| result.len());
-        self.keys.load(Relaxed) <= self.capacity / 2
-            && self.result_bytes.load(Relaxed) + result_bytes <= MAX_RESULT_BYTES / 2
+        self.keys.is_half_free_with(0) && self.result_bytes.is_half_free_with(result_bytes)
     }
 
     #[inline]
@@ -191,25 +218,10 @@ impl Memory {
     }
 }
 
-/// Overwrites a claimed key, and returns the signal that its watchers wait on.
+/// Tells a key's watchers, if its extras show any. Called with no lock held, because it wakes tasks.
 #[inline]
-fn replace(shard: &mut Shard, key: Key, phase: Phase, deadline: u64, extras: Extras) -> Option<Signal> {
-    let before = std::mem::replace(shard.slot(key.id)?, Slot::new(key.id, phase, deadline, !extras.is_empty()));
-    let signal = shard.take_extras(before).signal;
-    shard.put_extras(key.id, extras);
-    signal
-}
-
-/// Called with no lock held, because it wakes tasks.
-#[inline]
-fn announce(signal: Option<Signal>, news: Option<&Record>) {
-    if let Some(signal) = signal {
+fn announce(extras: Option<Extras>, news: Option<&Record>) {
+    if let Some(Extras { signal: Some(signal), .. }) = extras {
         _ = signal.try_set(news.cloned());
     }
-}
-
-/// Adds `amount` to `used` unless that would pass `limit`.
-#[inline]
-fn reserve(used: &AtomicUsize, amount: usize, limit: usize) -> bool {
-    used.try_update(Relaxed, Relaxed, |used| used.checked_add(amount).filter(|&sum| sum <= limit)).is_ok()
 }

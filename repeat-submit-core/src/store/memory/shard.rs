@@ -1,5 +1,7 @@
 //! The keys behind one lock.
 
+use std::hint::black_box;
+use std::mem;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
@@ -8,9 +10,10 @@ use super::Signal;
 use super::slot::{Id, NEVER, Slot};
 use crate::clock::Micros;
 use crate::key::Fingerprint;
+use crate::store::Phase;
 
 /// What only some keys have. It is kept apart so that the others stay small.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Extras {
     pub(super) fingerprint: Option<Fingerprint>,
     pub(super) result: Option<Arc<[u8]>>,
@@ -19,8 +22,8 @@ pub(super) struct Extras {
 
 impl Extras {
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.fingerprint.is_none() && self.result.is_none() && self.signal.is_none()
+    pub(super) fn of(fingerprint: Option<Fingerprint>, result: Option<Arc<[u8]>>) -> Option<Self> {
+        (fingerprint.is_some() || result.is_some()).then(|| Self { fingerprint, result, signal: None })
     }
 
     #[inline]
@@ -45,18 +48,25 @@ pub(super) struct Shard {
     extras: HashTable<(Id, Extras)>,
     /// No slot expires before this.
     earliest: Micros,
+    /// When the last window began.
+    pub(super) latest_start: Micros,
+    /// Room for this many more keys is already taken from the capacity.
+    pub(super) spare: usize,
 }
 
 impl Default for Shard {
     fn default() -> Self {
-        Self { slots: HashTable::new(), extras: HashTable::new(), earliest: NEVER }
+        Self { slots: HashTable::new(), extras: HashTable::new(), earliest: NEVER, latest_start: 0, spare: 0 }
     }
 }
 
 impl Shard {
     #[inline]
-    pub(super) fn slot(&mut self, id: Id) -> Option<&mut Slot> {
-        self.slots.find_mut(id.hash, |slot| slot.id == id)
+    pub(super) fn slot(&self, id: Id) -> Option<Slot> {
+        // A large table misses the cache twice, for its control bytes and then for the slot. This overlaps the two.
+        let likely = usize::try_from(id.hash).unwrap_or(0) & (self.slots.num_buckets() - 1);
+        black_box(self.slots.get_bucket(likely).map(|slot| slot.deadline()));
+        self.slots.find(id.hash, |slot| slot.id == id).copied()
     }
 
     #[inline]
@@ -65,17 +75,37 @@ impl Shard {
         self.extras.find(id.hash, |entry| entry.0 == id).map(|entry| &entry.1)
     }
 
-    #[inline]
-    pub(super) fn take_extras(&mut self, slot: Slot) -> Extras {
-        take(&mut self.extras, slot)
+    /// Adds a key that is not here.
+    #[inline(always)]
+    pub(super) fn insert(&mut self, id: Id, phase: Phase, extras: Option<Extras>) {
+        self.slots.insert_unique(id.hash, Slot::new(id, phase, NEVER, extras.is_some()), |slot| slot.id.hash);
+        if let Some(extras) = extras {
+            self.put_extras(id, extras);
+        }
     }
 
-    /// Stores the extras of a slot that has none stored.
-    #[inline]
-    pub(super) fn put_extras(&mut self, id: Id, extras: Extras) {
-        if !extras.is_empty() {
-            self.extras.insert_unique(id.hash, (id, extras), |entry| entry.0.hash);
+    /// Overwrites a key, and returns the extras that it had.
+    #[inline(always)]
+    pub(super) fn replace(&mut self, id: Id, phase: Phase, deadline: Micros, extras: Option<Extras>) -> Option<Extras> {
+        let slot = self.slots.find_mut(id.hash, |slot| slot.id == id)?;
+        let before = mem::replace(slot, Slot::new(id, phase, deadline, extras.is_some()));
+        self.earliest = self.earliest.min(deadline);
+        let replaced = if before.has_extras() { take(&mut self.extras, id) } else { None };
+        if let Some(extras) = extras {
+            self.put_extras(id, extras);
         }
+        replaced
+    }
+
+    /// Removes a key, and returns the extras that it had.
+    #[inline]
+    pub(super) fn remove(&mut self, id: Id) -> Option<Extras> {
+        let (slot, _) = self.slots.find_entry(id.hash, |slot| slot.id == id).ok()?.remove();
+        if slot.has_extras() { take(&mut self.extras, id) } else { None }
+    }
+
+    fn put_extras(&mut self, id: Id, extras: Extras) {
+        self.extras.insert_unique(id.hash, (id, extras), |entry| entry.0.hash);
     }
 
     #[inline]
@@ -87,23 +117,6 @@ impl Shard {
     pub(super) fn grow(&mut self) {
         let room = if self.slots.is_empty() { FIRST_CAPACITY } else { self.slots.len() / 8 + 1 };
         self.slots.reserve(room, |slot| slot.id.hash);
-    }
-
-    #[inline]
-    pub(super) fn insert(&mut self, slot: Slot) {
-        self.slots.insert_unique(slot.id.hash, slot, |slot| slot.id.hash);
-    }
-
-    #[inline]
-    pub(super) fn remove(&mut self, id: Id) {
-        if let Ok(entry) = self.slots.find_entry(id.hash, |slot| slot.id == id) {
-            entry.remove();
-        }
-    }
-
-    #[inline]
-    pub(super) fn note_deadline(&mut self, deadline: Micros) {
-        self.earliest = self.earliest.min(deadline);
     }
 
     /// Removes expired keys.
@@ -118,7 +131,9 @@ impl Shard {
                     self.earliest = self.earliest.min(slot.deadline());
                 } else {
                     swept.keys += 1;
-                    swept.result_bytes += take(&mut self.extras, *slot).result_bytes();
+                    if slot.has_extras() {
+                        swept.result_bytes += take(&mut self.extras, slot.id).map_or(0, |extras| extras.result_bytes());
+                    }
                 }
                 live
             });
@@ -137,9 +152,7 @@ impl Shard {
     }
 }
 
-#[inline]
-fn take(extras: &mut HashTable<(Id, Extras)>, slot: Slot) -> Extras {
-    let id = slot.id;
-    let entry = slot.has_extras().then(|| extras.find_entry(id.hash, |entry| entry.0 == id).ok());
-    entry.flatten().map(|entry| entry.remove().0.1).unwrap_or_default()
+fn take(extras: &mut HashTable<(Id, Extras)>, id: Id) -> Option<Extras> {
+    let ((_, extras), _) = extras.find_entry(id.hash, |entry| entry.0 == id).ok()?.remove();
+    Some(extras)
 }

@@ -1,8 +1,10 @@
 //! Frees expired keys without a thread: calls take turns, and each turn is short however many keys there are.
 
+use std::mem;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::Memory;
+use super::budget::Budget;
 use super::shard::{Shard, Swept};
 use crate::clock::Micros;
 
@@ -20,15 +22,17 @@ pub(super) struct Sweeper {
 }
 
 impl Memory {
+    /// `about_now` may be a little off.
     #[inline]
-    pub(super) fn sweep_if_due(&self, now: Micros) {
-        if now >= self.sweeper.due.load(Relaxed) {
-            self.take_turn(now);
+    pub(super) fn sweep_if_due(&self, about_now: Micros) {
+        if about_now >= self.sweeper.due.load(Relaxed) {
+            self.take_turn();
         }
     }
 
     #[cold]
-    fn take_turn(&self, now: Micros) {
+    fn take_turn(&self) {
+        let now = self.clock.now();
         let mut scanned = 0;
         while scanned < TURN {
             let index = self.sweeper.visits.fetch_add(1, Relaxed) % self.shards.len();
@@ -46,24 +50,23 @@ impl Memory {
         }
     }
 
-    /// Looks for room when memory is full. Returns whether trying again is worthwhile.
+    /// Sweeps until `amount` can be taken from a budget that has run out. Returns whether it was taken.
     #[cold]
-    pub(super) fn reclaim(&self) -> bool {
+    pub(super) fn reclaim(&self, budget: &Budget, amount: usize) -> bool {
         let now = self.clock.now();
         // Starting at a different shard each time finds the one with the most to give.
         let (before, after) = self.shards.split_at(usize::try_from(now).unwrap_or(0) % self.shards.len());
         after.iter().chain(before).any(|shard| {
             self.sweep(&mut shard.lock(), now);
-            self.keys.load(Relaxed) < self.capacity
+            budget.take(amount)
         })
     }
 
+    /// Gives back a shard's spare room, and what its expired keys held.
     pub(super) fn sweep(&self, shard: &mut Shard, now: Micros) -> Swept {
         let swept = shard.sweep(now);
-        if swept.keys > 0 {
-            self.keys.fetch_sub(swept.keys, Relaxed);
-            self.result_bytes.fetch_sub(swept.result_bytes, Relaxed);
-        }
+        self.keys.give_back(swept.keys + mem::take(&mut shard.spare));
+        self.result_bytes.give_back(swept.result_bytes);
         swept
     }
 }

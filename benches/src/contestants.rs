@@ -10,7 +10,7 @@ use cached::macros::cached;
 use dashmap::{DashMap, Entry};
 use idempotency_kit::{IdempotencyExecutor, IdempotencyKey, MemoryStore};
 use md5::{Digest, Md5};
-use repeat_submit::{Rejection, repeat_submit};
+use repeat_submit::{Guard, Rejection, repeat_submit};
 
 use crate::shop::{Order, Receipt, place, place_for_receipt};
 use crate::trial::Scenario;
@@ -30,16 +30,18 @@ pub struct Contestant {
 pub const UNGUARDED: Contestant =
     Contestant { name: "unguarded", start: |_| Box::new(|order| finish(async { place(order) })) };
 
-pub const OURS: Contestant = Contestant {
-    name: "repeat-submit",
-    start: |_| {
-        #[repeat_submit(interval_ms = 3_600_000)]
-        async fn submit(order: &Order) -> Result<u64, Rejection> {
-            Ok(place(order))
-        }
-        Box::new(|order| finish(submit(order)))
-    },
-};
+#[repeat_submit(interval_ms = 3_600_000)]
+pub async fn place_order(order: &Order) -> Result<u64, Rejection> {
+    Ok(place(order))
+}
+
+pub const OURS: Contestant =
+    Contestant { name: "repeat-submit", start: |_| Box::new(|order| finish(place_order(order))) };
+
+#[repeat_submit(guard = guard, interval_ms = window.as_millis() as u64, key = [order])]
+pub async fn place_under(guard: &Guard, window: Duration, order: &Order) -> Result<u64, Rejection> {
+    Ok(place(order))
+}
 
 pub const OURS_REPLAYING: Contestant = Contestant {
     name: "repeat-submit, `replay`",

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use repeat_submit::{Guard, Rejection, repeat_submit};
+use repeat_submit::Guard;
 use tokio::task::JoinSet;
 
+use crate::contestants::{HOUR, place_under};
 use crate::median;
-use crate::shop::{Order, place};
+use crate::shop::Order;
 
 type BoxFuture<'a> = Pin<Box<dyn Future<Output = ()> + Send + 'a>>;
 
@@ -29,17 +30,14 @@ impl Client {
     }
 
     pub fn ours(guard: Guard) -> Self {
-        #[repeat_submit(interval_ms = 3_600_000, guard = guard, ignore = [guard])]
-        async fn submit(guard: &Guard, order: &Order) -> Result<u64, Rejection> {
-            Ok(place(order))
-        }
         let client = Self::new(guard.clone(), |guard, order| {
-            Box::pin(async { _ = submit(guard, order).await.expect("a first call runs") })
+            Box::pin(async { _ = place_under(guard, HOUR, order).await.expect("a first call runs") })
         });
         Self { guard: Some(guard), ..client }
     }
 
-    async fn rate(&self, load: Load) -> f64 {
+    /// Takes one turn, and returns how many calls it made.
+    pub async fn run(&self, load: Load) -> f64 {
         static USERS: AtomicU64 = AtomicU64::new(0);
         let (start, before) = (Instant::now(), USERS.load(Relaxed));
         let tasks = (0..load.tasks).map(|_| {
@@ -56,7 +54,7 @@ impl Client {
         if let Some(guard) = &self.guard {
             guard.drain().await;
         }
-        (USERS.load(Relaxed) - before) as f64 / start.elapsed().as_secs_f64()
+        (USERS.load(Relaxed) - before) as f64
     }
 }
 
@@ -75,7 +73,8 @@ pub async fn race<const N: usize>(clients: &[Client; N], load: Load) -> [f64; N]
     let mut rates = [const { Vec::new() }; N];
     for _ in 0..=load.rounds {
         for (client, rates) in clients.iter().zip(&mut rates) {
-            rates.push(client.rate(load).await);
+            let start = Instant::now();
+            rates.push(client.run(load).await / start.elapsed().as_secs_f64());
         }
     }
     rates.map(|rates| median(rates.into_iter().skip(1)))

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use cpu_time::ThreadTime;
+
 use crate::contestants::{Contestant, Submit, UNGUARDED};
 use crate::shop::{Order, placed};
 use crate::{least, rounds};
@@ -25,7 +27,7 @@ pub struct Scenario {
     pub threads: u64,
 }
 
-/// Nanoseconds of wall time a call, over all threads.
+/// Nanoseconds a call: of CPU time on one thread, and of wall time over all threads on more, so that waits count.
 #[derive(Clone, Copy)]
 pub struct Timing {
     pub first: f64,
@@ -80,7 +82,9 @@ pub fn serve(contestants: &[Contestant]) {
     let contestant = contestants.iter().chain([&UNGUARDED]).find(|contestant| contestant.name == name);
     let submit = (contestant.expect("no contestant has that name").start)(scenario);
 
-    pass(&submit, scenario, 0..WARM_UP);
+    for _ in ["first calls", "duplicates"] {
+        pass(&submit, scenario, 0..WARM_UP);
+    }
     let (first, runs) = pass(&submit, scenario, WARM_UP..scenario.keys);
     assert_eq!(runs, scenario.keys - WARM_UP, "{name} refused first calls");
     let (duplicate, runs) = pass(&submit, scenario, 0..scenario.keys.min((DUPLICATE_BYTES / scenario.bytes) as u64));
@@ -99,12 +103,12 @@ fn pass(submit: &Submit, Scenario { bytes, threads, .. }: Scenario, users: Range
         while ready.load(SeqCst) < threads {
             std::hint::spin_loop();
         }
-        let start = Instant::now();
+        let (start, cpu) = (Instant::now(), ThreadTime::now());
         for user in users.clone().skip(thread as usize).step_by(threads as usize) {
             order.user = user;
             submit(&order);
         }
-        (start, Instant::now(), placed() - before)
+        (start, if threads == 1 { start + cpu.elapsed() } else { Instant::now() }, placed() - before)
     };
     let (start, end, runs) = thread::scope(|scope| {
         let others: Vec<_> = (1..threads).map(|thread| scope.spawn(move || work(thread))).collect();

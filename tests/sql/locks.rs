@@ -33,11 +33,11 @@ async fn other_keys_do_not_wait<DB: Engine>(db: &Db<DB>) {
 }
 
 async fn duplicates_that_time_out_use_up_no_connections<DB: Engine>(db: &Db<DB>) {
-    let guard = settings(&db.name).timeout(Duration::from_millis(150)).connect(&db.url).await.unwrap();
+    let guard = settings(&db.name).timeout(Duration::from_millis(400)).connect(&db.url).await.unwrap();
     let mut open = db.begin().await;
     guard.claim_in(&mut open, order()).await.unwrap();
 
-    for _ in 0..15 {
+    for _ in 0..12 {
         assert_eq!(order().guard(&guard).claim().await.unwrap_err().reason(), Reason::Unavailable);
     }
     until("another key is admitted", async || order().guard(&guard).key("other").claim().await.is_ok()).await;

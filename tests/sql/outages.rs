@@ -67,7 +67,7 @@ async fn mariadb_is_frozen_killed_and_restarted() {
 
 async fn broken_connections_and_lost_replies_go_unnoticed<DB: Engine>(db: &Db<DB>) {
     let (proxy, url) = Proxy::before(&db.url);
-    // The proxy must be able to read the key.
+    // The proxy must be able to read the record.
     let mut url = reqwest::Url::parse(&url).unwrap();
     url.query_pairs_mut().append_pair("sslmode", if DB::NAME == "MySQL" { "disabled" } else { "disable" });
     let store = SqlStore::<DB>::connect(url.as_str()).await.unwrap();
@@ -78,8 +78,8 @@ async fn broken_connections_and_lost_replies_go_unnoticed<DB: Engine>(db: &Db<DB
     let late = ticket(20, 1);
     assert_eq!(store.claim(&late, HOUR).await.unwrap(), None);
     assert!(store.renew(&late, HOUR).await.unwrap());
-    proxy.lose_reply_to(&late.key);
-    assert!(store.complete(&late, b"done", HOUR).await.unwrap());
+    proxy.lose_reply_to(b"the record");
+    assert!(store.complete(&late, b"the record", HOUR).await.unwrap());
     assert_eq!(proxy.lost_replies(), 1);
 }
 

@@ -19,6 +19,7 @@ on!([postgres, mysql, sqlite]: [
     sweeping_ends_with_the_store,
     nodes_racing_for_many_keys_in_opposite_orders_share_them_out,
     steps_on_one_key_in_one_batch_each_take_effect,
+    records_of_all_sizes_share_a_batch,
     dropped_steps_leave_the_store_working,
     renewal_needs_neither_the_pool_nor_the_runtime,
 ]);
@@ -57,7 +58,7 @@ async fn the_manual_shows_the_table<DB: Engine>(db: &Db<DB>) {
 
 async fn expired_rows_are_swept<DB: Engine>(db: &Db<DB>) {
     let (store, _second_sweeper) = (db.store().await, db.store().await);
-    let tickets: Vec<_> = (0..1200).map(|key| ticket(key, 1)).collect();
+    let tickets: Vec<_> = (0..1500).map(|key| ticket(key, 1)).collect();
     let (live, expiring) = tickets.split_at(10);
     for (tickets, ttl) in [(live, HOUR), (expiring, Duration::from_millis(1))] {
         join_all(tickets.iter().map(async |ticket| store.claim(ticket, ttl).await.unwrap())).await;
@@ -106,6 +107,17 @@ async fn steps_on_one_key_in_one_batch_each_take_effect<DB: Engine>(db: &Db<DB>)
         tokio::join!(store.claim(&rival, HOUR), store.release(&rival), store.complete(&owner, b"done", HOUR));
     assert!(refused.unwrap().is_some() && released.is_ok() && completed.unwrap());
     assert_eq!(store.claim(&rival, HOUR).await.unwrap().unwrap().value, b"done");
+}
+
+async fn records_of_all_sizes_share_a_batch<DB: Engine>(db: &Db<DB>) {
+    let store = db.store().await;
+    let round_trip = async |size: u32| {
+        let record: Vec<u8> = (0..=u8::MAX).rev().cycle().take(size as usize).collect();
+        assert_eq!(store.claim(&ticket(size, 1), HOUR).await.unwrap(), None);
+        assert!(store.complete(&ticket(size, 1), &record, HOUR).await.unwrap());
+        assert!(store.claim(&ticket(size, 2), HOUR).await.unwrap().unwrap().value == record);
+    };
+    join_all([1, 300, 20_000, 70_000, 200_000, 2].map(round_trip)).await;
 }
 
 async fn dropped_steps_leave_the_store_working<DB: Engine>(db: &Db<DB>) {

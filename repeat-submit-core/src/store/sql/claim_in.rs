@@ -1,7 +1,5 @@
 //! Claims a key inside the caller's own transaction.
 
-use std::slice;
-
 use sqlx::Transaction;
 
 use super::step::Step;
@@ -79,7 +77,7 @@ impl<DB: SqlDatabase> SqlStore<DB> {
         let value = format::finished(Owner { node: random(), serial: 0 }, &record);
         let step = Step::claim_at_commit(&Ticket::new(request.digest, value, request.wait), request.window);
         let outcome = loop {
-            match DB::write(connection, slice::from_ref(&step)).await?.pop().flatten() {
+            match DB::write(connection, &[&step]).await?.pop().and_then(|row| step.outcome(row)) {
                 Some(outcome) => break outcome,
                 None => DB::wait_for(connection, &step).await?,
             }

@@ -2,7 +2,7 @@
 
 use sqlx::{Connection, Database, Error};
 
-use super::step::{Outcome, Step};
+use super::step::{Row, Step};
 
 /// A database that [`SqlStore`](super::SqlStore) runs on: sqlx's `Postgres`, `MySql` or `Sqlite`.
 pub trait SqlDatabase: Dialect {}
@@ -44,11 +44,21 @@ pub trait Dialect: Database {
     /// Names the database, and the schema if there are any, in which this connection finds the table.
     fn place(connection: &mut Self::Connection) -> impl Future<Output = Result<String, Error>> + Send;
 
-    /// Takes steps on distinct keys. A step that has no outcome is to be taken again.
+    /// The keys whose rows are locked, if [`write`](Self::write) would wait for those.
+    fn locked(
+        _connection: &mut Self::Connection,
+        _steps: &[&Step],
+    ) -> impl Future<Output = Result<Vec<[u8; 32]>, Error>> + Send {
+        async { Ok(Vec::new()) }
+    }
+
+    /// Takes steps on distinct keys, and returns the rows that they left. A step with no row is to be taken again.
+    ///
+    /// All are upserts of the owner token: one that must not create its key inserts a row that has already expired.
     fn write(
         connection: &mut Self::Connection,
-        steps: &[Step],
-    ) -> impl Future<Output = Result<Vec<Option<Outcome>>, Error>> + Send;
+        steps: &[&Step],
+    ) -> impl Future<Output = Result<Vec<Row>, Error>> + Send;
 
     /// Commits what [`write`](Self::write) did outside an explicit transaction, where that is in any doubt.
     fn commit(_connection: &mut Self::Connection) -> impl Future<Output = Result<(), Error>> + Send {

@@ -1,6 +1,6 @@
 //! Gets steps to the database over one pool. Those that are waiting at the same moment share a statement.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,9 @@ use crate::store::batch::{Batch, Batcher};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
+
+/// Connecting may take longer than a short timeout allows. It goes on without its callers, for the sake of the next.
+const TIME_TO_CONNECT: Duration = Duration::from_secs(2);
 
 /// `None` tells a step's caller to send it again.
 type Answer = Option<Outcome>;
@@ -57,33 +60,57 @@ async fn send_batch<DB: Dialect>(
     batch: Batch<Step, Answer>,
     patience: Duration,
 ) {
-    let ready = timeout(patience, async { (turns.acquire().await, Loan::take(&pool).await) }).await;
+    let ready =
+        timeout(patience.max(TIME_TO_CONNECT), async { (turns.acquire().await, Loan::take(&pool).await) }).await;
     let (steps, replies) = batch.close().await;
     let answers = match ready {
-        Ok((_turn, Ok(loan))) => timeout(patience, write(loan, &steps)).await.ok(),
-        Ok((_, Err(error))) => Some(Err(error)),
-        Err(_) => None,
+        Ok((_turn, Ok(loan))) => timeout(patience, write(loan, &steps)).await.unwrap_or(Ok(Vec::new())),
+        Ok((_, Err(error))) if !DB::is_contention(&error) => Err(error),
+        _ => Ok(Vec::new()),
     };
-    replies.send(match answers {
-        Some(Ok(answers)) => Ok(answers),
-        // After a restart, every connection in the pool is found broken once.
-        Some(Err(error)) if !DB::is_contention(&error) && !DB::is_disconnection(&error) => Err(error.into()),
-        _ => Ok(steps.iter().map(|_| None).collect()),
-    });
+    replies.send(answers.map_err(StoreError::from).map(|mut answers| {
+        answers.resize_with(steps.len(), || None);
+        answers
+    }));
 }
 
-/// A statement cannot write a row twice, so only the first step on each key is taken.
+/// Returns no answers if another try may get past the trouble.
 async fn write<DB: Dialect>(mut loan: Loan<DB>, steps: &[Step]) -> Result<Vec<Answer>, Error> {
-    let mut keys = HashSet::with_capacity(steps.len());
-    let is_first: Vec<bool> = steps.iter().map(|step| keys.insert(step.key)).collect();
-    let firsts: Vec<Step> =
-        steps.iter().zip(&is_first).filter(|(_, first)| **first).map(|(step, _)| step.clone()).collect();
-
-    let mut outcomes = Vec::new().into_iter();
-    if !firsts.is_empty() {
-        outcomes = DB::write(loan.connection(), &firsts).await?.into_iter();
-        DB::commit(loan.connection()).await?;
-    }
+    let answers = match write_each_key_once::<DB>(loan.connection(), steps).await {
+        Ok(answers) => answers,
+        Err(error) if DB::is_contention(&error) => Vec::new(),
+        // After a restart, every connection in the pool is found broken once.
+        Err(error) if DB::is_disconnection(&error) => return Ok(Vec::new()),
+        Err(error) => return Err(error),
+    };
     loan.give_back();
-    Ok(is_first.into_iter().map(|first| if first { outcomes.next().flatten() } else { None }).collect())
+    Ok(answers)
+}
+
+/// Leaves for a later batch the steps on locked rows, and all but the first on each key: a statement cannot write a row
+/// twice. The keys go in order, so that no two nodes lock them in opposite ways.
+async fn write_each_key_once<DB: Dialect>(
+    connection: &mut DB::Connection,
+    steps: &[Step],
+) -> Result<Vec<Answer>, Error> {
+    let mut places = BTreeMap::new();
+    for (place, step) in steps.iter().enumerate() {
+        places.entry(&step.key[..]).or_insert(place);
+    }
+    let chosen = |places: &BTreeMap<_, usize>| places.values().map(|&place| &steps[place]).collect::<Vec<_>>();
+    if !places.is_empty() {
+        for key in DB::locked(connection, &chosen(&places)).await? {
+            places.remove(&key[..]);
+        }
+    }
+    let rows = if places.is_empty() { Vec::new() } else { DB::write(connection, &chosen(&places)).await? };
+    DB::commit(connection).await?;
+
+    let mut answers: Vec<Answer> = steps.iter().map(|_| None).collect();
+    for row in rows {
+        if let Some(&place) = places.get(&row.0[..]) {
+            answers[place] = steps[place].outcome(row);
+        }
+    }
+    Ok(answers)
 }

@@ -3,33 +3,19 @@
 use std::sync::LazyLock;
 
 use sqlx::mysql::MySqlDatabaseError;
-use sqlx::{AssertSqlSafe, Error, MySql, MySqlConnection, QueryBuilder, query, query_as, query_scalar, raw_sql};
+use sqlx::{AssertSqlSafe, Error, FromRow, MySql, MySqlConnection, QueryBuilder, query_scalar, raw_sql};
 
 use super::dialect::Dialect;
-use super::step::{Outcome, Step};
+use super::step::{Row, Step};
 
 const NOW: &str = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))";
 
-/// In a transaction, only a locking read sees past the snapshot.
-static READ: LazyLock<String> = LazyLock::new(|| {
-    format!("SELECT v, IF(expires_at < 0, -expires_at, expires_at - {NOW}) FROM repeat_submit WHERE k = ? FOR UPDATE")
-});
-
-/// Assignments see those before them, so `expires_at` comes last. The count of affected rows cannot tell an insert from
-/// a refusal, so the row is read back.
-static CLAIM: LazyLock<String> = LazyLock::new(|| {
+/// Follows an insert from a table of steps. The second assignment sees the first, which leaves its condition as it was.
+static ON_DUPLICATE: LazyLock<String> = LazyLock::new(|| {
+    let applies = format!("IF(expires_at BETWEEN 0 AND {NOW}, claims, v IN (owner, new_v))");
     format!(
-        "INSERT INTO repeat_submit (k, v, expires_at) VALUES (?, ?, ? + IF(? > 0, {NOW}, 0))
-         ON DUPLICATE KEY UPDATE v = IF(expires_at BETWEEN 0 AND {NOW}, ?, v),
-             expires_at = IF(expires_at BETWEEN 0 AND {NOW} OR v = ?, ? + IF(? > 0, {NOW}, 0), expires_at)"
-    )
-});
-
-/// It always changes the expiry, so its count is the same whether the connection counts found rows or changed ones.
-static REPLACE: LazyLock<String> = LazyLock::new(|| {
-    format!(
-        "UPDATE repeat_submit SET v = ?, expires_at = ? + IF(? > 0, {NOW}, 0)
-         WHERE k = ? AND v IN (?, ?) AND expires_at NOT BETWEEN 0 AND {NOW}"
+        "ON DUPLICATE KEY UPDATE v = IF({applies}, new_v, v),
+             expires_at = IF({applies}, expiry + IF(expiry > 0, {NOW}, 0), expires_at)"
     )
 });
 
@@ -43,15 +29,13 @@ CREATE TABLE IF NOT EXISTS repeat_submit (
 ) ENGINE = InnoDB;
 ";
 
-    // An insert cannot skip a locked row, which would hold up its whole batch. The pool is the only limit, and the server
-    // commits concurrent statements as a group.
-    const STEPS_PER_STATEMENT: usize = 1;
-    const STATEMENTS_AT_ONCE: usize = 1024;
+    const STEPS_PER_STATEMENT: usize = 128;
+    const STATEMENTS_AT_ONCE: usize = 2;
 
     fn is_contention(error: &Error) -> bool {
-        // A row newer than the snapshot, a lock wait timeout, and a deadlock.
+        // A row newer than the snapshot, a lock wait timeout, a deadlock, and a lock that `NOWAIT` met.
         let error = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>());
-        matches!(error.map(MySqlDatabaseError::number), Some(1020 | 1205 | 1213))
+        matches!(error.map(MySqlDatabaseError::number), Some(1020 | 1205 | 1213 | 3572))
     }
 
     async fn execute(connection: &mut MySqlConnection, sql: &'static str) -> Result<(), Error> {
@@ -62,12 +46,44 @@ CREATE TABLE IF NOT EXISTS repeat_submit (
         query_scalar("SELECT COALESCE(DATABASE(), '')").fetch_one(connection).await
     }
 
-    async fn write(connection: &mut MySqlConnection, steps: &[Step]) -> Result<Vec<Option<Outcome>>, Error> {
-        let mut outcomes = Vec::new();
-        for step in steps {
-            outcomes.push(if step.claims { claim(connection, step).await? } else { replace(connection, step).await? });
+    /// An insert cannot skip a locked row, so this looks first. Only `NOWAIT` notices a row that is not committed yet,
+    /// and it does not say which, so the steps are halved until it is found.
+    async fn locked(connection: &mut MySqlConnection, steps: &[&Step]) -> Result<Vec<[u8; 32]>, Error> {
+        let (mut locked, mut suspects) = (Vec::new(), vec![steps]);
+        while let Some(steps) = suspects.pop() {
+            let probe = format!("SELECT 1 {} FOR UPDATE NOWAIT", rows_of(steps.iter().map(|step| step.key)));
+            match (raw_sql(AssertSqlSafe(probe)).execute(&mut *connection).await, steps) {
+                (Ok(_), _) => {}
+                (Err(error), _) if !Self::is_contention(&error) => return Err(error),
+                (Err(_), [step]) => locked.push(step.key),
+                (Err(_), _) => suspects.extend(steps.chunks(steps.len().div_ceil(2))),
+            }
         }
-        Ok(outcomes)
+        Ok(locked)
+    }
+
+    async fn write(connection: &mut MySqlConnection, steps: &[&Step]) -> Result<Vec<Row>, Error> {
+        // The empty first part gives the columns their types. Left to guess, MySQL silently cuts a long value short.
+        let mut sql = QueryBuilder::new(format!(
+            "INSERT INTO repeat_submit (k, v, expires_at)
+             SELECT new_k, owner, IF(claims, expiry + IF(expiry > 0, {NOW}, 0), 0) FROM (
+                 SELECT k AS new_k, expires_at AS expiry, false AS claims, v AS owner, v AS new_v
+                 FROM repeat_submit WHERE false"
+        ));
+        for step in steps {
+            sql.push(format_args!(" UNION ALL SELECT {}, {}, {}", hex(step.key), step.expiry, step.claims));
+            // Bound, to keep results out of sqlx's log.
+            sql.push(", CAST(").push_bind(&*step.owner).push(" AS BINARY)");
+            sql.push(", CAST(").push_bind(&*step.value).push(" AS BINARY)");
+        }
+        sql.push(") AS step ").push(&*ON_DUPLICATE).build().persistent(false).execute(&mut *connection).await?;
+
+        // There is no `RETURNING`. In a transaction, only a locking read sees past the snapshot.
+        let read = format!(
+            "SELECT k, v, IF(expires_at < 0, -expires_at, expires_at - {NOW}) {} FOR UPDATE SKIP LOCKED",
+            rows_of(steps.iter().map(|step| step.key))
+        );
+        raw_sql(AssertSqlSafe(read)).fetch_all(connection).await?.iter().map(Row::from_row).collect()
     }
 
     /// A server may have autocommit off, and a `begin` that was cancelled returns its connection to sqlx's pool inside
@@ -76,56 +92,34 @@ CREATE TABLE IF NOT EXISTS repeat_submit (
         Self::execute(connection, "COMMIT").await
     }
 
-    /// Locks by primary key, as claims do: through the index on the expiry, it would deadlock with them.
+    /// Finds the rows without locking, and then locks them by primary key, as claims do: through the index on the
+    /// expiry, it would deadlock with them. No lock outlasts a statement, so a node that hangs here holds up nobody.
     async fn sweep(connection: &mut MySqlConnection, limit: u16) -> Result<usize, Error> {
-        let due = format!("SELECT k FROM repeat_submit WHERE expires_at <= {NOW} ORDER BY expires_at LIMIT {limit}");
-        let mut keys: Vec<Vec<u8>> = query_scalar(AssertSqlSafe(due)).fetch_all(&mut *connection).await?;
-        if !keys.is_empty() {
-            Self::execute(connection, "BEGIN").await?;
-            let mut lock = among("SELECT k FROM repeat_submit FORCE INDEX (PRIMARY)", &keys);
-            lock.push(format!(" AND expires_at <= {NOW} FOR UPDATE SKIP LOCKED"));
-            keys = lock.build_query_scalar().persistent(false).fetch_all(&mut *connection).await?;
-        }
-        if !keys.is_empty() {
-            let start = format!("UPDATE repeat_submit FORCE INDEX (PRIMARY) SET expires_at = {NOW} - expires_at");
-            let delete = "DELETE repeat_submit FROM repeat_submit FORCE INDEX (PRIMARY)";
-            for (action, condition) in [(delete, " AND expires_at >= 0"), (&start, " AND expires_at < 0")] {
-                among(action, &keys).push(condition).build().persistent(false).execute(&mut *connection).await?;
+        let start = ("UPDATE", format!("SET old.expires_at = {NOW} - old.expires_at"), "< 0".to_owned());
+        let delete = ("DELETE old FROM", String::new(), format!("BETWEEN 0 AND {NOW}"));
+        let mut swept = 0;
+        for (verb, assignment, expiry) in [start, delete] {
+            let due = AssertSqlSafe(format!("SELECT k FROM repeat_submit WHERE expires_at {expiry} LIMIT {limit}"));
+            let keys: Vec<Vec<u8>> = query_scalar(due).fetch_all(&mut *connection).await?;
+            if !keys.is_empty() {
+                let rows = rows_of(keys.into_iter().filter_map(|key| key.try_into().ok()));
+                let change = AssertSqlSafe(format!(
+                    "{verb} (
+                         SELECT k {rows} AND expires_at {expiry} LIMIT {limit} FOR UPDATE SKIP LOCKED
+                     ) AS due STRAIGHT_JOIN repeat_submit AS old FORCE INDEX (PRIMARY) ON old.k = due.k {assignment}"
+                ));
+                swept = swept.max(raw_sql(change).execute(&mut *connection).await?.rows_affected());
             }
+            Self::commit(connection).await?;
         }
-        Self::commit(connection).await?;
-        Ok(keys.len())
+        Ok(swept.try_into().unwrap_or_default())
     }
 }
 
-async fn claim(connection: &mut MySqlConnection, step: &Step) -> Result<Option<Outcome>, Error> {
-    let (key, value, expiry) = (&step.key[..], &*step.value, step.expiry);
-    let insert = query(CLAIM.as_str()).bind(key).bind(value).bind(expiry).bind(expiry);
-    insert.bind(value).bind(value).bind(expiry).bind(expiry).execute(&mut *connection).await?;
-    let row = query_as(READ.as_str()).bind(key).fetch_optional(connection).await?;
-    Ok(row.and_then(|row| step.outcome(row)))
+fn rows_of(keys: impl Iterator<Item = [u8; 32]>) -> String {
+    format!("FROM repeat_submit FORCE INDEX (PRIMARY) WHERE k IN ({})", keys.map(hex).collect::<Vec<_>>().join(", "))
 }
 
-async fn replace(connection: &mut MySqlConnection, step: &Step) -> Result<Option<Outcome>, Error> {
-    let (key, owner, value, expiry) = (&step.key[..], &*step.owner, &*step.value, step.expiry);
-    // A claim that timed out on a locked row is withdrawn. That must not queue for the lock too.
-    if expiry == 0 {
-        let ours = query("SELECT 1 FROM repeat_submit WHERE k = ? AND v = ?").bind(key).bind(owner);
-        if ours.fetch_optional(&mut *connection).await?.is_none() {
-            return Ok(Some(Outcome::Refused(None)));
-        }
-    }
-    let update = query(REPLACE.as_str()).bind(value).bind(expiry).bind(expiry).bind(key).bind(owner).bind(value);
-    let changed = update.execute(connection).await?.rows_affected();
-    Ok(Some(if changed == 0 { Outcome::Refused(None) } else { Outcome::Written }))
-}
-
-fn among(action: &str, keys: &[Vec<u8>]) -> QueryBuilder<MySql> {
-    let mut sql = QueryBuilder::new(action);
-    let mut list = sql.push(" WHERE k IN (").separated(", ");
-    for key in keys {
-        list.push_bind(key);
-    }
-    list.push_unseparated(")");
-    sql
+fn hex(key: [u8; 32]) -> String {
+    format!("x'{}'", blake3::Hash::from_bytes(key))
 }

@@ -6,7 +6,7 @@ use sqlx::error::DatabaseError;
 use sqlx::{Error, PgConnection, Postgres, query, query_as, query_scalar, raw_sql};
 
 use super::dialect::Dialect;
-use super::step::{self, Outcome, Step};
+use super::step::{Row, Step};
 
 /// A subquery, so that it is computed once.
 const NOW: &str = "(SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint)";
@@ -15,22 +15,20 @@ const NOW: &str = "(SELECT (extract(epoch FROM statement_timestamp()) * 1000000)
 ///
 /// Whoever writes a key holds its advisory lock, and a step that cannot have it at once is left out. So a batch never
 /// waits for an open transaction, and two batches cannot deadlock in whatever order their keys come.
-///
-/// Every step is an upsert, which finds its row by the primary key however stale a cached plan is. A step that must not
-/// create its key inserts a row that has already expired.
+/// Unlike an `UPDATE`, an upsert finds its row by the primary key however stale its cached plan is.
 static WRITE: LazyLock<String> = LazyLock::new(|| {
     format!(
         "INSERT INTO repeat_submit AS old (k, v, expires_at)
-         SELECT k, v, CASE WHEN NOT claims THEN 0 WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
-         FROM unnest($1::bytea[], $3::bytea[], $4::bigint[], $5::boolean[], $6::bigint[]) AS step (k, v, expiry, claims, id)
+         SELECT k, owner, CASE WHEN NOT claims THEN 0 WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
+         FROM unnest($1::bytea[], $2::bytea[], $4::bigint[], $5::boolean[], $6::bigint[]) AS step (k, owner, expiry, claims, id)
          WHERE pg_try_advisory_xact_lock(id)
          ON CONFLICT (k) DO UPDATE SET (v, expires_at) = (
-             SELECT CASE WHEN applies THEN excluded.v ELSE old.v END,
+             SELECT CASE WHEN applies THEN v ELSE old.v END,
                     CASE WHEN NOT applies THEN old.expires_at WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
              FROM (
-                 SELECT ($4::bigint[])[i] AS expiry,
+                 SELECT ($3::bytea[])[i] AS v, ($4::bigint[])[i] AS expiry,
                         CASE WHEN old.expires_at BETWEEN 0 AND {NOW} THEN ($5::boolean[])[i]
-                             ELSE old.v = ($2::bytea[])[i] OR old.v = excluded.v END AS applies
+                             ELSE old.v = excluded.v OR old.v = ($3::bytea[])[i] END AS applies
                  FROM (SELECT array_position($1::bytea[], excluded.k) AS i OFFSET 0) AS place OFFSET 0
              ) AS step
          )
@@ -90,8 +88,8 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
         .await
     }
 
-    async fn write(connection: &mut PgConnection, steps: &[Step]) -> Result<Vec<Option<Outcome>>, Error> {
-        let rows = query_as(WRITE.as_str())
+    async fn write(connection: &mut PgConnection, steps: &[&Step]) -> Result<Vec<Row>, Error> {
+        query_as(WRITE.as_str())
             .bind(column(steps, |step| &step.key[..]))
             .bind(column(steps, |step| &*step.owner))
             .bind(column(steps, |step| &*step.value))
@@ -99,8 +97,7 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
             .bind(column(steps, |step| step.claims))
             .bind(column(steps, lock_id))
             .fetch_all(connection)
-            .await?;
-        Ok(step::outcomes(steps, rows))
+            .await
     }
 
     async fn wait_for(connection: &mut PgConnection, step: &Step) -> Result<(), Error> {
@@ -119,8 +116,8 @@ fn has_code(error: &Error, codes: &[&str]) -> bool {
     error.as_database_error().and_then(DatabaseError::code).is_some_and(|code| codes.contains(&&*code))
 }
 
-fn column<'a, T>(steps: &'a [Step], field: impl Fn(&'a Step) -> T) -> Vec<T> {
-    steps.iter().map(field).collect()
+fn column<'a, T>(steps: &[&'a Step], field: impl Fn(&'a Step) -> T) -> Vec<T> {
+    steps.iter().copied().map(field).collect()
 }
 
 /// The key's advisory lock. Every node must derive the same one.

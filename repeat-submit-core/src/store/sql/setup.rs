@@ -56,7 +56,7 @@ pub(super) async fn prepare_table<DB: Dialect>(pool: &Pool<DB>) -> Result<String
                 Error::Configuration(format!("cannot read the table `repeat_submit`, nor create it: {error}").into())
             })?;
         }
-        DB::write(connection, &[Step::claim(&Ticket::new(random(), [0], PATIENCE), Duration::ZERO)]).await?;
+        DB::write(connection, &[&Step::claim(&Ticket::new(random(), [0], PATIENCE), Duration::ZERO)]).await?;
         DB::commit(connection).await?;
         DB::place(connection).await
     })

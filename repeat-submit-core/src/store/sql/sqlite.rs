@@ -4,24 +4,24 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
-use sqlx::{AssertSqlSafe, Error, QueryBuilder, Row, Sqlite, SqliteConnection, query, query_scalar, raw_sql};
+use sqlx::{AssertSqlSafe, Error, QueryBuilder, Row as _, Sqlite, SqliteConnection, query, query_scalar, raw_sql};
 
 use super::dialect::Dialect;
-use super::step::{self, Outcome, Step};
+use super::step::{Row, Step};
 
 const NOW: &str = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)";
 
-/// Follows a table of steps. One that must not create its key inserts a row that has already expired.
+/// Follows a table of steps.
 static WRITE: LazyLock<String> = LazyLock::new(|| {
     format!(
         "INSERT INTO repeat_submit AS old (k, v, expires_at)
-         SELECT k, v, CASE WHEN NOT claims THEN 0 WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
+         SELECT k, owner, CASE WHEN NOT claims THEN 0 WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
          FROM step WHERE true
          ON CONFLICT (k) DO UPDATE SET (v, expires_at) = (
-             SELECT iif(applies, excluded.v, old.v),
+             SELECT iif(applies, v, old.v),
                     CASE WHEN NOT applies THEN old.expires_at WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
              FROM (
-                 SELECT expiry, iif(old.expires_at BETWEEN 0 AND {NOW}, claims, old.v IN (owner, v)) AS applies
+                 SELECT v, expiry, iif(old.expires_at BETWEEN 0 AND {NOW}, claims, old.v IN (owner, v)) AS applies
                  FROM step WHERE step.k = excluded.k
              )
          )
@@ -65,16 +65,14 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
         query("PRAGMA database_list").fetch_one(connection).await?.try_get("file")
     }
 
-    async fn write(connection: &mut SqliteConnection, steps: &[Step]) -> Result<Vec<Option<Outcome>>, Error> {
+    async fn write(connection: &mut SqliteConnection, steps: &[&Step]) -> Result<Vec<Row>, Error> {
         let mut sql = QueryBuilder::new("WITH step (k, owner, v, expiry, claims) AS (");
         sql.push_values(steps, |mut row, step| {
             row.push_bind(&step.key[..]).push_bind(&*step.owner).push_bind(&*step.value);
             row.push_bind(step.expiry).push_bind(step.claims);
         });
         // Only `fetch_all` runs the statement to its end, where the commit can still fail.
-        let rows =
-            sql.push(") ").push(&*WRITE).build_query_as().persistent(steps.len() <= 2).fetch_all(connection).await?;
-        Ok(step::outcomes(steps, rows))
+        sql.push(") ").push(&*WRITE).build_query_as().persistent(steps.len() <= 2).fetch_all(connection).await
     }
 
     /// Looks before it writes, so that an idle store never takes the database's one write lock.

@@ -3,7 +3,6 @@
 //! A row's `expires_at` counts microseconds since 1970 on the database's clock, so `0` has always expired. A negative
 //! one is a window that has not begun: the row is live, and the sweeper starts the window once it sees the row.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +19,9 @@ pub struct Step {
     pub(super) expiry: i64,
     pub(super) claims: bool,
 }
+
+/// A key, its value, and the microseconds for which it is still live.
+pub type Row = (Vec<u8>, Vec<u8>, i64);
 
 #[derive(PartialEq, Eq)]
 pub enum Outcome {
@@ -49,11 +51,12 @@ impl Step {
         Self::replace(ticket, ticket.owner.clone(), Duration::ZERO)
     }
 
-    /// Reads the row that this step left: its value, and the microseconds for which it is still live. `None` means that
-    /// a claim's rival has gone meanwhile.
-    pub(super) fn outcome(&self, (value, remaining): (Vec<u8>, i64)) -> Option<Outcome> {
+    /// Reads the row that this step left. `None` means that a claim's rival has gone meanwhile.
+    pub(super) fn outcome(&self, (_, value, remaining): Row) -> Option<Outcome> {
         let remaining = u64::try_from(remaining).ok().filter(|&micros| micros > 0).map(Duration::from_micros);
-        if *value == *self.value && (self.claims || remaining.is_some()) {
+        // What was written may have expired before it was read. Only a renewal finds its value without writing it.
+        let may_have_lapsed = !self.claims && self.value == self.owner && remaining.is_none();
+        if *value == *self.value && !may_have_lapsed {
             Some(Outcome::Written)
         } else if self.claims {
             remaining.map(|remaining| Outcome::Refused(Some(Held { value, remaining })))
@@ -70,11 +73,4 @@ impl Outcome {
             Self::Refused(holder) => holder,
         }
     }
-}
-
-/// Pairs steps with the keyed rows that their statement returned, in whatever order.
-#[cfg_attr(not(any(feature = "postgres", feature = "sqlite")), expect(dead_code, reason = "MySQL returns no rows"))]
-pub(super) fn outcomes(steps: &[Step], rows: Vec<(Vec<u8>, Vec<u8>, i64)>) -> Vec<Option<Outcome>> {
-    let mut rows: HashMap<_, _> = rows.into_iter().map(|(key, value, remaining)| (key, (value, remaining))).collect();
-    steps.iter().map(|step| step.outcome(rows.remove(step.key.as_slice())?)).collect()
 }

@@ -13,7 +13,7 @@ use super::loan::Loan;
 use crate::observe;
 use crate::run::BACKGROUND;
 
-const ROWS_AT_ONCE: u16 = 500;
+const ROWS_AT_ONCE: u16 = 1000;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(10);

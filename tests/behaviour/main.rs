@@ -3,6 +3,7 @@
 mod detach;
 mod formats;
 mod guards;
+mod hostile_store;
 mod key_types;
 mod keys;
 mod limits;

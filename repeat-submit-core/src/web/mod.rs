@@ -31,5 +31,5 @@ use crate::Rejection;
 
 /// `Retry-After` in whole seconds, rounded up so that a client that obeys it is not refused again.
 fn retry_after(rejection: &Rejection) -> Option<u64> {
-    rejection.retry_after().map(|wait| wait.as_secs() + u64::from(wait.subsec_nanos() > 0))
+    rejection.retry_after().map(|wait| wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0)))
 }

@@ -5,7 +5,7 @@ use std::io;
 
 use rmp_serde::{Deserializer, Serializer};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::nested_null;
 
@@ -26,6 +26,14 @@ pub(crate) fn encode(result: &(impl Serialize + ?Sized)) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    // The decoder does not count enums towards the depth, except when it skips over them.
+    if bytes.len() > MAX_DEPTH * 2 {
+        read::<IgnoredAny>(bytes)?;
+    }
+    read(bytes)
+}
+
+fn read<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     let mut decoder = Deserializer::from_read_ref(bytes).with_human_readable();
     decoder.set_max_depth(MAX_DEPTH);
     T::deserialize(&mut decoder).ok()

@@ -47,7 +47,7 @@ async fn every_order_is_placed_once<DB: Engine>(db: &Db<DB>) {
 
 /// Sends each order until it is answered, and returns how many there were. A stuck key would never let it end.
 async fn client(url: &str, seed: u64, kills: &RefCell<BTreeMap<String, usize>>) -> i64 {
-    let (mut random, mut server, mut order) = (fastrand::Rng::with_seed(seed), Server::start(url).await, 0);
+    let (mut random, mut server, mut order) = (fastrand::Rng::with_seed(seed), Server::start(url), 0);
     let mut is_retry = false;
     while is_retry || kills.borrow().values().sum::<usize>() < KILLS {
         server.child.stdin.as_mut().unwrap().write_all(format!("{order}\n").as_bytes()).await.unwrap();
@@ -60,7 +60,7 @@ async fn client(url: &str, seed: u64, kills: &RefCell<BTreeMap<String, usize>>) 
                     std::thread::sleep(Duration::from_micros(random.u64(..1500)));
                     let last_stage = server.kill(stage).await;
                     *kills.borrow_mut().entry(last_stage).or_default() += 1;
-                    server = Server::start(url).await;
+                    server = Server::start(url);
                     break true;
                 }
                 stage => assert!(STAGES.contains(&stage), "{stage}"),
@@ -77,7 +77,7 @@ struct Server {
 }
 
 impl Server {
-    async fn start(url: &str) -> Self {
+    fn start(url: &str) -> Self {
         let mut command = Command::new(env::current_exe().unwrap());
         command.args(["--exact", "kills::server", "--ignored", "--nocapture"]).env(URL, url).kill_on_drop(true);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();

@@ -95,7 +95,7 @@ async fn nodes_racing_for_many_keys_in_opposite_orders_share_them_out<DB: Engine
         );
         let mut ran: Vec<u32> = up.into_iter().chain(down).flatten().collect();
         ran.sort_unstable();
-        assert_eq!(ran, Vec::from_iter(0..64));
+        assert_eq!(ran, (0..64).collect::<Vec<_>>());
     }
     tokio::join!(one.drain(), other.drain());
 }

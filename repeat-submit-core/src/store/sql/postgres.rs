@@ -20,7 +20,8 @@ static WRITE: LazyLock<String> = LazyLock::new(|| {
     format!(
         "INSERT INTO repeat_submit AS old (k, v, expires_at)
          SELECT k, owner, CASE WHEN NOT claims THEN 0 WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
-         FROM unnest($1::bytea[], $2::bytea[], $4::bigint[], $5::boolean[], $6::bigint[]) AS step (k, owner, expiry, claims, id)
+         FROM unnest($1::bytea[], $2::bytea[], $4::bigint[], $5::boolean[], $6::bigint[])
+             AS step (k, owner, expiry, claims, id)
          WHERE pg_try_advisory_xact_lock(id)
          ON CONFLICT (k) DO UPDATE SET (v, expires_at) = (
              SELECT CASE WHEN applies THEN v ELSE old.v END,
@@ -43,7 +44,8 @@ static SWEEP: LazyLock<String> = LazyLock::new(|| {
              SELECT k, expires_at FROM repeat_submit WHERE expires_at <= {NOW}
              ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED
          ), started AS (
-             UPDATE repeat_submit SET expires_at = (extract(epoch FROM clock_timestamp()) * 1000000)::bigint - expires_at
+             UPDATE repeat_submit
+             SET expires_at = (extract(epoch FROM clock_timestamp()) * 1000000)::bigint - expires_at
              WHERE k = ANY (ARRAY(SELECT k FROM due WHERE expires_at < 0))
          ), deleted AS (
              DELETE FROM repeat_submit WHERE k = ANY (ARRAY(SELECT k FROM due WHERE expires_at >= 0))

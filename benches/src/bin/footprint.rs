@@ -43,9 +43,10 @@ fn main() {
     row("Allocations in 100,000 first calls, with room in the tables", whole(first), "0", first == 0.0);
     row("Allocations in 100,000 duplicates", whole(duplicate), "0", duplicate == 0.0);
 
-    let [growth, expiry] = stalls();
-    row("Longest call in µs, growing to 10 million keys", whole(growth), "1,000", growth <= 1000.0);
-    row("Longest call in µs, as they expire", whole(expiry), "1,000", expiry <= 1000.0);
+    for (when, (longest, long)) in ["growing to 10 million keys", "as they expire"].into_iter().zip(stalls()) {
+        let measured = format!("{} ({long} over 1 ms)", whole(longest));
+        row(&format!("Longest call in µs, {when}"), measured, "1,000", long == 0);
+    }
     table.publish();
 }
 
@@ -121,17 +122,18 @@ fn allocations() -> [f64; 2] {
         .map(|pass| measure(|| pass(&mut shop, users.clone(), HOUR, Duration::ZERO)).count_total as f64)
 }
 
-/// The CPU microseconds of the longest call: while the guard fills to its capacity, and while it empties again.
-fn stalls() -> [f64; 2] {
+/// The CPU microseconds of the longest call, and how many took over a millisecond: while the guard fills to its
+/// capacity, and while it empties again.
+fn stalls() -> [(f64, u64); 2] {
     let mut shop = Shop::new(SMALL);
     let mut longest = |users: Range<u64>, pause: Duration| {
         let mut last = ThreadTime::now();
         let calls = users.map(|user| {
             shop.serve(user..user + 1, 100 * SECOND, pause);
             let start = std::mem::replace(&mut last, ThreadTime::now());
-            last.duration_since(start)
+            last.duration_since(start).as_secs_f64() * 1e6
         });
-        calls.max().unwrap_or_default().as_secs_f64() * 1e6
+        calls.fold((0.0, 0), |(longest, long), call| (call.max(longest), long + u64::from(call > 1000.0)))
     };
     // A hundred seconds to fill it, and as many at a hundredth of the rate.
     [longest(0..10 * MILLION, SECOND / 100_000), longest(10 * MILLION..10 * MILLION + 110_000, SECOND / 1000)]

@@ -60,7 +60,7 @@ fn ten_windows_of_steady_traffic_keep_it_flat() {
             usize::try_from(held).unwrap() / (5000 * rate)
         };
         let bytes_a_key = [(); 10].map(|()| one_window());
-        assert!(bytes_a_key.iter().all(|&bytes| bytes <= 100), "{bytes_a_key:?}");
+        assert!(bytes_a_key.iter().all(|&bytes| bytes <= 64), "{bytes_a_key:?}");
         assert!(bytes_a_key[9] <= bytes_a_key[4] * 11 / 10, "{bytes_a_key:?}");
     }
 }

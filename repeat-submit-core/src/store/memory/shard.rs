@@ -115,8 +115,11 @@ impl Shard {
 
     /// Makes room for enough keys to pay for the sweep that comes before the next growth.
     pub(super) fn grow(&mut self) {
-        let room = if self.slots.is_empty() { FIRST_CAPACITY } else { self.slots.len() / 8 + 1 };
-        self.slots.reserve(room, |slot| slot.id.hash);
+        // `reserve` would double a half-full table that has only run out of room because keys came and went.
+        let capacity = (self.slots.len() * 9 / 8 + 1).max(FIRST_CAPACITY);
+        for slot in mem::replace(&mut self.slots, HashTable::with_capacity(capacity)) {
+            self.slots.insert_unique(slot.id.hash, slot, |slot| slot.id.hash);
+        }
     }
 
     /// Removes expired keys.

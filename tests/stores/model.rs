@@ -194,7 +194,7 @@ fn every_store_follows_the_model() {
             for step in 0..STEPS {
                 match rng.u8(..100) {
                     0..25 if !world.running.is_empty() => {
-                        world.end(rng.usize(..world.running.len()), rng.u8(..5)).await
+                        world.end(rng.usize(..world.running.len()), rng.u8(..5)).await;
                     }
                     25..35 => world.pass_an_hour().await,
                     35..37 if site.is_shared() => world.crash(rng.usize(..NODES)).await,

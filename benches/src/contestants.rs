@@ -79,6 +79,7 @@ pub const BY_HAND: Contestant = Contestant {
     },
 };
 
+#[expect(clippy::unused_async, reason = "every contestant guards an async function")]
 pub const CACHED: Contestant = Contestant {
     name: "cached",
     start: |_| {
@@ -90,6 +91,7 @@ pub const CACHED: Contestant = Contestant {
     },
 };
 
+#[expect(clippy::unused_async, reason = "every contestant guards an async function")]
 pub const CACHED_REPLAYING: Contestant = Contestant {
     name: "cached, with a receipt",
     start: |_| {

@@ -107,7 +107,7 @@ async fn a_hundred_thousand_waiters_get_one_result() {
         run(&crowd).await
     }
 
-    assert!(storm(pay).await == [1; WAITERS + 1]);
+    assert!(storm(pay).await == vec![1; WAITERS + 1]);
 }
 
 #[tokio::test]

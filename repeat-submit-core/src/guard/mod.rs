@@ -86,7 +86,8 @@ impl Guard {
     /// Waits for detached bodies and pending writes. Call it at shutdown, once the server has stopped.
     ///
     /// It waits for a body for at most the [`detach_timeout`](Builder::detach_timeout), and for a store that does not
-    /// answer for at most a [`lease`](Builder::lease).
+    /// answer for at most a [`lease`](Builder::lease). Behind a `RepeatSubmitLayer` it also waits for guarded requests
+    /// whose clients are still there.
     #[cfg_attr(not(feature = "tokio"), expect(clippy::unused_async, reason = "nothing runs in the background"))]
     pub async fn drain(&self) {
         #[cfg(feature = "tokio")]

@@ -142,7 +142,15 @@ impl Primary {
     async fn open(&self) -> Result<Link, StoreError> {
         let link = match &self.location {
             Location::Fixed(server) => Link::open(server, self.options).await?,
-            Location::Sentinels(sentinels) => Link::open(&sentinels.primary().await?, self.options).await?,
+            Location::Sentinels(sentinels) => {
+                let primary = sentinels.primary().await?;
+                let link = Link::open(&primary, self.options).await?;
+                // A paused primary answers when it wakes, and may have been replaced meanwhile.
+                if sentinels.primary().await?.address() != primary.address() {
+                    return Err("the Sentinels have replaced the Redis primary".into());
+                }
+                link
+            }
         };
         let is_alone = self.options.wait_for_replica && !link.has_replica();
         if !self.reported_alone.swap(is_alone, Relaxed) && is_alone {

@@ -52,6 +52,7 @@ impl Permit {
 
     /// Reports success, and if the call replays, keeps what `save` returns for its duplicates.
     #[inline]
+    #[cfg(feature = "replay")]
     pub(crate) fn succeed_saving(mut self, save: impl FnOnce() -> Option<Vec<u8>>) -> Settling {
         self.end_saving(save)
     }

@@ -64,6 +64,16 @@ async fn a_digest_is_what_the_manual_says() {
     assert_eq!(ticket.key, *blake3::keyed_hash(&key, bytes).as_bytes());
 }
 
+#[tokio::test]
+async fn a_count_takes_one_byte_up_to_254() {
+    let key = blake3::derive_key("repeat-submit 1 key", &[0; 8]);
+    for (length, count) in [(254, &b"\xfe"[..]), (255, b"\xff\xff\0\0\0\0\0\0\0")] {
+        let text = "x".repeat(length);
+        let bytes = [b"\x07\x01f\x0f\x07", count, text.as_bytes()].concat();
+        assert_eq!(digest(text).await, blake3::keyed_hash(&key, &bytes).to_string());
+    }
+}
+
 #[derive(KeyPart, serde::Serialize)]
 enum Payment {
     Card { last_four: u16 },

@@ -102,6 +102,12 @@ proptest! {
 }
 
 #[test]
+fn parts_may_straddle_the_hashers_buffer() {
+    let parts = |last: u8| [vec![0_u8; 200], vec![0; 200], vec![last; 200]];
+    assert_all_differ(&[parts(0), parts(1)]);
+}
+
+#[test]
 fn json_spelling_does_not_matter() {
     let parse = |text| serde_json::from_str::<Value>(text).unwrap();
     assert!(same_key(&parse(r#"{"a":1,"b":[2.5,"é"]}"#), &parse("{ \"b\": [25e-1, \"\\u00e9\"],\r\n \"a\": 1 }")));
@@ -160,6 +166,7 @@ fn serde_tells_skipped_fields_and_nested_options_apart() {
 
     assert_all_differ(&[Patch { price: Some(1), stock: None }, Patch { price: None, stock: Some(1) }].map(Serde));
     assert_all_differ(&[None, Some(None), Some(Some(0))].map(Serde));
+    assert!(same_key(&Serde(PhantomData::<u8>), &Serde(())));
 }
 
 #[test]

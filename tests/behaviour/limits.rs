@@ -54,6 +54,11 @@ async fn nesting_is_limited_to_256_levels() {
 }
 
 #[tokio::test]
+async fn breadth_is_not_depth() {
+    claim(&Guard::memory(), &vec![vec![Box::new(1)]; 1000]).await.unwrap();
+}
+
+#[tokio::test]
 async fn the_deepest_json_that_parses_has_a_key() {
     let deepest = (0..127).fold(Value::Null, |inner, _| json!({ "a": inner }));
     claim(&Guard::memory(), &(&deepest, Serde(&deepest))).await.unwrap();

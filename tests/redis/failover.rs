@@ -95,6 +95,26 @@ async fn sentinels_replace_a_frozen_primary_that_then_wakes() {
     load.lost_nothing().await;
 }
 
+/// With no replica to miss, that connection has no way to notice that its primary was replaced.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn renewals_follow_even_if_their_connection_never_saw_a_replica() {
+    let set = Sentinels::start(1);
+    let load = Load::start(&sentinel_url(&set)).await;
+    let has_replica = || set.servers[0].command(&["INFO", "replication"]).contains("state=online");
+    set.servers[1].freeze();
+    set.servers[0].command(&["CLIENT", "KILL", "TYPE", "replica"]);
+    eventually("a renewal is answered", async || load.store.renew(&ticket(PATIENCE), HOUR).await.ok()).await;
+    set.servers[1].thaw();
+    wait_until("the replica is back", has_replica);
+    let granted = load.granted.lock().unwrap().len();
+    wait_until("claims wait for it again", || load.granted.lock().unwrap().len() > granted + 200);
+
+    set.servers[0].freeze();
+    load.reaches(successor(&set));
+    set.servers[0].thaw();
+    load.lost_nothing().await;
+}
+
 async fn fail_over_by_hand(replicas: usize) {
     let set = Sentinels::start(replicas);
     let load = Load::start(&sentinel_url(&set)).await;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::aio::{ConnectionLike, MultiplexedConnection};
-use redis::{Cmd, Pipeline, Value, cmd, from_redis_value};
+use redis::{Cmd, ConnectionAddr, Pipeline, Value, cmd, from_redis_value};
 use tokio::time::Instant;
 
 use super::RedisOptions;
-use super::script::{self, By, Outcome, Step};
+use super::script::{self, Action, By, Outcome, Step};
 use super::server::{self, Info, Server};
 use crate::store::StoreError;
 
@@ -18,6 +18,8 @@ const REPLICA_CHECK: Duration = Duration::from_millis(10);
 
 pub(super) struct Link {
     connection: MultiplexedConnection,
+    pub(super) address: ConnectionAddr,
+    pub(super) opened: Instant,
     /// A script's keys must share a slot in a Cluster, so there each step is a call of its own.
     steps_per_call: usize,
     wait_for_replica: bool,
@@ -39,6 +41,8 @@ impl Link {
             script::call(&[], By::Source).exec_async(&mut connection).await?;
             Ok(Self {
                 connection,
+                address: server.address().clone(),
+                opened: Instant::now(),
                 steps_per_call: if info.is_cluster() { 1 } else { usize::MAX },
                 wait_for_replica: options.wait_for_replica,
                 replicas: info.replicas().into(),
@@ -100,6 +104,10 @@ impl Link {
         let mut copies = waits.then(&mut next).transpose()?;
         if checks {
             self.learn(&Info::read(next()?)?)?;
+        }
+        if self.is_spent() && steps.iter().any(|step| matches!(step.action, Action::Renew(_))) {
+            // No replica confirms a renewal, so this one may have gone to a primary that was replaced.
+            return Err("a Redis replica has left, perhaps to become the primary".into());
         }
         if copies.is_none() && must_survive && self.may_block() {
             copies = Some(self.connection.clone().req_packed_command(&self.wait(timeout)).await?);

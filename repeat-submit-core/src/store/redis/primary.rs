@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use redis::ConnectionAddr;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard};
 use tokio::task::JoinHandle;
@@ -28,6 +29,9 @@ const LANES: usize = 8;
 /// Without it, a busy application would flood the Sentinels with connections just when they are needed.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(25);
 
+/// A replaced primary gives itself away by losing a replica. One that has none is trusted for only this long.
+const TRUST_ALONE: Duration = Duration::from_secs(1);
+
 pub(super) enum Location {
     Fixed(Server),
     Sentinels(Sentinels),
@@ -39,6 +43,8 @@ pub(super) struct Primary {
     calls: Batcher<Step, Outcome>,
     renewals: Batcher<Step, Outcome>,
     pools: Mutex<Vec<Arc<Pool>>>,
+    /// Where the latest connection found it.
+    address: Mutex<Option<ConnectionAddr>>,
     failed_to_open: Mutex<Option<Instant>>,
     reported_alone: AtomicBool,
 }
@@ -64,6 +70,7 @@ impl Primary {
             calls: Batcher::new(STEPS_PER_BATCH),
             renewals: Batcher::new(STEPS_PER_BATCH),
             pools: Mutex::default(),
+            address: None.into(),
             failed_to_open: None.into(),
             reported_alone: false.into(),
         })
@@ -124,7 +131,7 @@ impl Primary {
 
     /// The lane's connection, which is opened if need be.
     async fn link(&self, turn: &mut Turn<'_>) -> Result<Arc<Link>, StoreError> {
-        if let Some(link) = turn.as_ref().filter(|link| !link.is_spent()) {
+        if let Some(link) = turn.as_ref().filter(|link| self.is_current(link)) {
             if link.has_replica() {
                 self.reported_alone.store(false, Relaxed);
             }
@@ -137,6 +144,13 @@ impl Primary {
         }
         let link = Box::pin(self.open()).await.inspect_err(|_| *self.failed_to_open.lock() = Some(Instant::now()))?;
         Ok(Arc::clone(turn.insert(link.into())))
+    }
+
+    /// A connection that lay idle has missed what the others have learned since.
+    fn is_current(&self, link: &Link) -> bool {
+        let has_sentinels = matches!(self.location, Location::Sentinels(_));
+        let is_in_doubt = has_sentinels && !link.has_replica() && link.opened.elapsed() > TRUST_ALONE;
+        !link.is_spent() && !is_in_doubt && self.address.lock().as_ref() == Some(&link.address)
     }
 
     async fn open(&self) -> Result<Link, StoreError> {
@@ -152,6 +166,7 @@ impl Primary {
                 link
             }
         };
+        *self.address.lock() = Some(link.address.clone());
         let is_alone = self.options.wait_for_replica && !link.has_replica();
         if !self.reported_alone.swap(is_alone, Relaxed) && is_alone {
             observe::trouble(

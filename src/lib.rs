@@ -44,13 +44,13 @@ mod manual {
 
     pages! {
         readme: "../README.md",
-        #[cfg(all(feature = "postgres", feature = "sqlite"))] sql: "../docs/sql.md",
-        #[cfg(feature = "sqlite")] database_recipes: "../docs/database-recipes.md",
         techniques: "../docs/techniques.md",
-        #[cfg(feature = "testing")] stores: "../docs/stores.md",
+        web: "../docs/web.md",
+        stores: "../docs/stores.md",
+        database_recipes: "../docs/database-recipes.md",
         #[cfg(feature = "redis")]
         redis: "../docs/redis.md",
-        #[cfg(all(feature = "axum", feature = "actix-web", feature = "tonic", feature = "replay"))]
-        web: "../docs/web.md",
+        #[cfg(feature = "postgres")]
+        sql: "../docs/sql.md",
     }
 }

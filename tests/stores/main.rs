@@ -13,4 +13,5 @@ mod outages;
 mod replay;
 mod reporting;
 mod settings;
+mod slow_answers;
 mod waiting;

@@ -117,3 +117,18 @@ impl Drop for Place<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_lasts_for_as_long_as_anybody_is_in_it() {
+        let (lines, key) = (Lines::default(), Key::new(&[0; 32]));
+        let (first, second) = (lines.join(key), lines.join(key));
+        drop(first);
+        assert!(Arc::ptr_eq(&second.line, &lines.join(key).line));
+        drop(second);
+        assert!(lines.0.lock().is_empty());
+    }
+}

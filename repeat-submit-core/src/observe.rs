@@ -1,6 +1,6 @@
 //! Reports what happens to calls, as `tracing` events and `metrics` counters. Arguments and keys are never reported.
 
-#![cfg_attr(not(feature = "tracing"), allow(unused_variables))]
+#![cfg_attr(not(all(feature = "tracing", feature = "metrics")), allow(unused_variables))]
 
 use std::error::Error;
 use std::fmt::Display;

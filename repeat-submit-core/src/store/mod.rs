@@ -106,13 +106,15 @@ pub struct Ticket {
     pub owner: Arc<[u8]>,
     /// How long the guard waits for each step.
     pub timeout: Duration,
+    /// Whether no caller waits for this step, so that a store may hold it back for a few milliseconds.
+    pub(crate) is_deferred: bool,
 }
 
 impl Ticket {
     /// A ticket, for testing a store.
     #[must_use]
     pub fn new(key: [u8; 32], owner: impl Into<Arc<[u8]>>, timeout: Duration) -> Self {
-        Self { key, owner: owner.into(), timeout }
+        Self { key, owner: owner.into(), timeout, is_deferred: false }
     }
 }
 

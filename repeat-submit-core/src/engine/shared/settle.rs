@@ -140,7 +140,8 @@ impl<S: Store> FinalWrite<S> {
         })
     }
 
-    fn send(self: Box<Self>) {
+    fn send(mut self: Box<Self>) {
+        self.lease.terms.ticket.is_deferred = true;
         spawn_soon(self.deliver());
     }
 

@@ -81,6 +81,7 @@ pub(crate) struct Request {
     /// If false, the call just runs: its guard is disabled, or nothing identifies it.
     pub(crate) is_guarded: bool,
     pub(crate) digest: Digest,
+    memory_key: Key,
     /// Set when a client's key, a token or a subject is the key.
     pub(crate) fingerprint: Option<Fingerprint>,
     /// What a record of format 1 would hold for this call. Only a shared store can have one.
@@ -162,6 +163,7 @@ impl Request {
             name: options.name,
             is_guarded,
             digest,
+            memory_key: engine.rehash.as_ref().map_or_else(|| Key::new(&digest), |secret| rehash(secret, &digest)),
             fingerprint: fingerprint(keyed_by != KeyedBy::Parts, Layout::ByName)?.map(Fingerprint::ByName),
             format_1_fingerprint: fingerprint(has_client_key && engine.remote.is_some(), Layout::ByPosition)?
                 .map(Fingerprint::ByPosition),
@@ -188,10 +190,7 @@ impl Request {
 
     #[inline]
     pub(crate) fn memory_key(&self) -> Key {
-        match &self.engine.rehash {
-            None => Key::new(&self.digest),
-            Some(secret) => rehash(secret, &self.digest),
-        }
+        self.memory_key
     }
 
     /// What this call leaves behind if it ends in `phase` and holds its key.

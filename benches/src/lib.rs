@@ -2,6 +2,7 @@
 
 pub mod chart;
 pub mod contestants;
+pub mod latency;
 pub mod load;
 pub mod report;
 pub mod shop;

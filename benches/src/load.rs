@@ -1,16 +1,17 @@
 //! Measures calls a second on a server.
 
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use repeat_submit::Guard;
+use repeat_submit::{Guard, Rejection, repeat_submit};
 use tokio::task::JoinSet;
 
 use crate::contestants::{HOUR, place_under};
 use crate::median;
-use crate::shop::Order;
+use crate::shop::{Order, place};
 
 type BoxFuture<'a> = Pin<Box<dyn Future<Output = ()> + Send + 'a>>;
 
@@ -23,13 +24,14 @@ pub struct Client {
     submit: Arc<dyn Fn(&Order) -> BoxFuture<'_> + Send + Sync>,
     /// Its deferred writes are waited for, and count.
     guard: Option<Guard>,
+    prepare: Arc<dyn Fn() + Send + Sync>,
 }
 
 impl Client {
     /// `state` lives as long as the process.
     pub fn new<S: Sync + 'static>(state: S, submit: for<'a> fn(&'a S, &'a Order) -> BoxFuture<'a>) -> Self {
         let state: &S = Box::leak(Box::new(state));
-        Self { submit: Arc::new(move |order| submit(state, order)), guard: None }
+        Self { submit: Arc::new(move |order| submit(state, order)), guard: None, prepare: Arc::new(|| ()) }
     }
 
     pub fn ours(guard: Guard, window: Duration) -> Self {
@@ -39,25 +41,49 @@ impl Client {
         Self { guard: Some(guard), ..client }
     }
 
+    /// With `replay` and a window of an hour, so that each call waits for its record.
+    pub fn replaying(guard: Guard) -> Self {
+        #[repeat_submit(guard = guard, interval_ms = 3_600_000, scope = (), key = [order], replay)]
+        async fn submit(guard: &Guard, order: &Order) -> Result<u64, Rejection> {
+            Ok(place(order))
+        }
+        Self::new(guard, |guard, order| Box::pin(async { _ = submit(guard, order).await.expect("a first call runs") }))
+    }
+
+    /// Has `prepare` called before each of its turns in a [`race`], outside the timing.
+    #[must_use]
+    pub fn preparing(self, prepare: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { prepare: Arc::new(prepare), ..self }
+    }
+
     /// Takes one turn, and returns how many calls it made.
     pub async fn run(&self, load: Load) -> f64 {
+        self.time_calls(load).await.len() as f64
+    }
+
+    /// Takes one turn, and returns how long each call took.
+    pub async fn time_calls(&self, load: Load) -> Vec<Duration> {
         static USERS: AtomicU64 = AtomicU64::new(0);
-        let (start, before) = (Instant::now(), USERS.load(Relaxed));
+        let start = Instant::now();
         let tasks = (0..load.tasks).map(|_| {
             let submit = Arc::clone(&self.submit);
             async move {
-                let mut order = Order::new(0, load.bytes);
-                while start.elapsed() < load.turn {
+                let (mut order, mut waits) = (Order::new(0, load.bytes), Vec::new());
+                let mut elapsed = start.elapsed();
+                while elapsed < load.turn {
                     order.user = USERS.fetch_add(1, Relaxed);
                     submit(&order).await;
+                    let began = mem::replace(&mut elapsed, start.elapsed());
+                    waits.push(elapsed.saturating_sub(began));
                 }
+                waits
             }
         });
-        tasks.collect::<JoinSet<_>>().join_all().await;
+        let waits = tasks.collect::<JoinSet<_>>().join_all().await;
         if let Some(guard) = &self.guard {
             guard.drain().await;
         }
-        (USERS.load(Relaxed) - before) as f64
+        waits.concat()
     }
 }
 
@@ -76,6 +102,7 @@ pub async fn race<const N: usize>(clients: &[Client; N], load: Load) -> [f64; N]
     let mut rates = [const { Vec::new() }; N];
     for _ in 0..=load.rounds {
         for (client, rates) in clients.iter().zip(&mut rates) {
+            (client.prepare)();
             let start = Instant::now();
             rates.push(client.run(load).await / start.elapsed().as_secs_f64());
         }

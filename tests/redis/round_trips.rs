@@ -1,19 +1,22 @@
 //! What a call costs, counted by a proxy.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use repeat_submit::store::Ticket;
 use repeat_submit::{Call, Reason, Store};
 use testbed::{PATIENCE, Proxy, Redis};
 
-use crate::support::{HOUR, calls_of, claim, eventually, guard, store, submit, ticket};
+use crate::support::{HOUR, calls_of, claim, eventually, guard, key_of, store, submit, ticket};
 
 async fn count_round_trips(redis: &Redis) {
     let (proxy, url) = Proxy::before(&redis.url());
     let (first, second) = (guard(&url).await, guard(&url).await);
-    // Opens the connection that carries records.
-    assert_eq!(submit(&first, 0).await, Ok(()));
+    // Opens the connection that carries the records for which nobody waits.
+    Call::named("opening").guard(&first).claim().await.unwrap().succeed().await;
+    first.drain().await;
     let mut counted = proxy.round_trips();
     let mut since = || proxy.round_trips() - std::mem::replace(&mut counted, proxy.round_trips());
 
@@ -65,6 +68,48 @@ async fn simultaneous_claims_share_a_script_and_a_wait() {
     let permits = join_all((0..20).map(|order| claim(&guard, order))).await;
     assert!(permits.iter().all(Result::is_ok));
     assert_eq!((calls_of(&redis, "evalsha"), calls_of(&redis, "wait")), (1, 1));
+}
+
+#[tokio::test]
+async fn a_replica_that_confirms_is_not_asked_about_with_every_claim() {
+    let redis = Redis::start();
+    let _replica = redis.replica();
+    let (store, start) = (store(&redis.url()).await, Instant::now());
+    redis.command(&["CONFIG", "RESETSTAT"]);
+    for _ in 0..200 {
+        assert_eq!(store.claim(&ticket(PATIENCE), HOUR).await.unwrap(), None);
+    }
+    assert_eq!(calls_of(&redis, "wait"), 200);
+    assert!(calls_of(&redis, "info") as u128 <= 2 + start.elapsed().as_millis() / 10);
+}
+
+#[tokio::test]
+async fn claims_that_go_as_plain_commands_are_answered_as_the_script_would() {
+    static PLAIN: AtomicUsize = AtomicUsize::new(0);
+    let redis = Redis::start();
+    let count_plain = |command: &[String]| {
+        PLAIN.fetch_add(usize::from(command[0] == "SET"), Relaxed);
+        None
+    };
+    let counter = redis.imitate(count_plain, |line| Some(line));
+    let store = store(&counter.url()).await;
+    eventually("all four have gone plain", async || {
+        let [alone, free, ours, theirs, foreign] = [(); 5].map(|()| ticket(PATIENCE));
+        redis.command(&["LPUSH", &key_of(&foreign), "item"]);
+        store.claim(&ours, Duration::from_secs(60)).await.unwrap();
+        store.claim(&Ticket::new(theirs.key, *b"rival", PATIENCE), HOUR).await.unwrap();
+
+        PLAIN.store(0, Relaxed);
+        let answers = join_all([&alone, &free, &ours, &theirs, &foreign].map(|ticket| store.claim(ticket, HOUR))).await;
+        let [Ok(None), Ok(None), Ok(None), Ok(Some(held)), Err(_)] = &answers[..] else { panic!("{answers:?}") };
+        assert!(held.value == b"rival" && held.remaining > HOUR / 2, "{held:?}");
+        for granted in [free, ours] {
+            let held = store.peek(&granted.key, PATIENCE).await.unwrap().unwrap();
+            assert!(*held.value == *granted.owner && held.remaining > HOUR / 2 && held.remaining <= HOUR, "{held:?}");
+        }
+        (PLAIN.load(Relaxed) == 4).then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]

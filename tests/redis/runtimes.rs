@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use repeat_submit::{Guard, Reason};
+use repeat_submit::{Call, Guard, Reason};
 use testbed::{PATIENCE, Redis, wait_until};
 use tokio::runtime::{Builder, Runtime};
 
@@ -58,6 +58,10 @@ fn no_connection_outlives_its_guard_or_its_runtime() {
             let guard = &guard;
             threads.spawn(move || runtime().block_on(async { claim(guard, order).await.unwrap().fail().await }));
         }
+    });
+    lasting.block_on(async {
+        Call::named("short").guard(&guard).claim().await.unwrap().succeed().await;
+        guard.drain().await;
     });
     wait_until("only those of the lasting runtime and the background are left", || connections() == 2);
     drop(guard);

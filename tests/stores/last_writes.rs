@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 use repeat_submit::Reason::Completed;
 use repeat_submit::{Call, Guard, Policy, repeat_submit};
 use tokio::time::sleep;
@@ -101,18 +102,83 @@ fn a_caller_gets_its_result_after_the_timeout_and_the_write_goes_on() {
 fn a_last_write_is_made_while_its_runtime_stands_still() {
     on_shared_stores(async |site| {
         let a = site.node().await;
-        let (guard, (_stay_idle, idle)) = (a.guard.clone(), mpsc::channel::<()>());
-        std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-            runtime.block_on(async {
-                let claim = async |name| Call::named(name).guard(&guard).interval_ms(30_000).claim().await.unwrap();
-                let (succeeds, fails, is_dropped) = (claim("a").await, claim("b").await, claim("c").await);
-                drop((succeeds.succeed(), fails.fail(), is_dropped));
-            });
-            _ = idle.recv();
+        let guard = a.guard.clone();
+        let _idle = then_stand_still(async move || {
+            let claim = async |name| Call::named(name).guard(&guard).interval_ms(30_000).claim().await.unwrap();
+            let (succeeds, fails, is_dropped) = (claim("a").await, claim("b").await, claim("c").await);
+            drop((succeeds.succeed(), fails.fail(), is_dropped));
         });
         let applied = || (a.link.applied(Step::Complete), a.link.applied(Step::Release));
         eventually("the store has all three", async || applied() == (2, 1)).await;
+    });
+}
+
+/// Runs `work` on a runtime that then stands still, and keeps what it gives until the sender is dropped.
+fn then_stand_still<F: Future>(work: impl FnOnce() -> F + Send + 'static) -> mpsc::Sender<()> {
+    let (stay_idle, idle) = mpsc::channel();
+    std::thread::spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let _kept = runtime.block_on(work());
+        _ = idle.recv();
+    });
+    stay_idle
+}
+
+#[test]
+fn a_crowd_of_records_is_stored_while_its_runtime_stands_still() {
+    const CALLS: usize = 100;
+    on_shared_stores(async |site| {
+        let (a, b) = site.pair().await;
+        let claim =
+            |guard: &Guard, order: usize| Call::named("order").guard(guard).interval_ms(30_000).key(&order).claim();
+        let guard = a.guard.clone();
+        let _idle = then_stand_still(async move || {
+            for permit in join_all((0..CALLS).map(|order| claim(&guard, order))).await {
+                drop(permit.unwrap().succeed());
+            }
+        });
+        eventually("the store has them all", async || a.link.applied(Step::Complete) >= CALLS).await;
+        a.guard.drain().await;
+        for order in 0..CALLS {
+            assert_eq!(claim(&b.guard, order).await.unwrap_err().reason(), Completed);
+        }
+    });
+}
+
+#[test]
+fn a_record_is_stored_if_its_caller_stops_waiting_or_never_begins() {
+    on_shared_stores(async |site| {
+        let (a, b) = (site.node_with(|guard| guard.lease(LEASE * 4)).await, site.node().await);
+        let claim = |guard: &Guard, name| Call::named(name).guard(guard).interval_ms(LONG).claim();
+        let guard = a.guard.clone();
+        a.link.fail_once(Step::Complete, Fault::Hang);
+        let _idle = then_stand_still(async move || {
+            let (polled_once, never_polled) = (claim(&guard, "a").await.unwrap(), claim(&guard, "b").await.unwrap());
+            let mut polled_once = polled_once.succeed();
+            assert!((&mut polled_once).now_or_never().is_none());
+            (polled_once, never_polled.succeed())
+        });
+        eventually("the store has both", async || a.link.applied(Step::Complete) == 2).await;
+        for name in ["a", "b"] {
+            assert_eq!(claim(&b.guard, name).await.unwrap_err().reason(), Completed);
+        }
+    });
+}
+
+#[test]
+fn a_record_can_be_waited_for_outside_tokio() {
+    on_shared_stores(async |site| {
+        let a = site.node().await;
+        let permit = Call::named("order").guard(&a.guard).scope(&()).replay().claim().await.unwrap();
+        let (link, (done, is_done)) = (a.link.clone(), tokio::sync::oneshot::channel());
+        std::thread::spawn(move || {
+            let mut settling = permit.succeed();
+            while (&mut settling).now_or_never().is_none() {
+                std::thread::yield_now();
+            }
+            done.send(link.applied(Step::Complete))
+        });
+        assert_eq!(is_done.await, Ok(1));
     });
 }
 

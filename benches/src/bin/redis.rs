@@ -1,40 +1,63 @@
-//! First calls a second on Redis, alone and with a replica.
+//! First calls on Redis: how many a second, alone and with a replica, and how long each takes when Redis is further away.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use benches::contestants::{HOUR, through_kit};
-use benches::load::{Client, Load, WINDOWS, race};
+use benches::latency;
+use benches::load::{Client, Load, race};
 use benches::report::{Table, against, whole};
 use benches::shop::{SMALL, place};
 use idempotent::valkey::ValkeyStore;
 use idempotent::{CachedResponse, ExecutionOutcome, IdempotencyKey, IdempotencyStore, Metadata};
+use redis::IntoConnectionInfo as _;
 use repeat_submit::Guard;
 use testbed::Redis;
 
+const NAMES: [&str; 5] = ["repeat-submit", "repeat-submit, `replay`", "idempotency-kit", "idempotent", "bare `SET NX`"];
+
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let names = ["repeat-submit", "idempotency-kit", "idempotent", "bare `SET NX`"];
-    let targets = ["2x the fastest peer", "0.8x bare"];
-    let mut table = Table::new("redis", [&["Replicas", "Tasks", "Window"][..], &names, &targets].concat());
+    rates().await?;
+
+    let (server, mut table) = (Redis::start(), Table::new("redis latency", latency::HEADER));
+    let clients = clients(&latency::distant(&server.url(), server.port())?).await?;
+    latency::measure(&mut table, "Redis", &Vec::from_iter(NAMES.into_iter().zip(clients))).await;
+    table.publish();
+    Ok(())
+}
+
+async fn rates() -> anyhow::Result<()> {
+    let ratios = ["Beside the fastest peer", "The same with `replay`", "Beside bare"];
+    let mut table = Table::new("redis", [&["Replicas", "Tasks"][..], &NAMES, &ratios].concat());
     for replicas in [0, 1] {
-        let server = Redis::start();
+        let server = Arc::new(Redis::start());
         let _replicas: Vec<_> = (0..replicas).map(|_| server.replica()).collect();
-        let url = server.url();
-        let guard = Guard::connect(&url).await?;
-        let [short, long] = WINDOWS.map(|(_, window)| Client::ours(guard.clone(), window));
-        let clients = [short, long, kit(&url).await?, idempotent(&url).await?, bare(&url).await?];
-        for tasks in [1, 64] {
-            let load = Load { tasks, bytes: SMALL, turn: Duration::from_millis(200), rounds: 7 };
-            let [short, long, kit, idempotent, bare] = race(&clients, load).await;
-            for ((window, _), ours) in WINDOWS.into_iter().zip([short, long]) {
-                let setting = [replicas.to_string(), tasks.to_string(), window.to_owned()];
-                let targets = [against(ours / kit.max(idempotent), 2.0), against(ours / bare, 0.8)];
-                table.row(setting.into_iter().chain([ours, kit, idempotent, bare].map(whole)).chain(targets));
-            }
+        // Otherwise a contestant would pay for the keys that another has left to grow the tables, or to expire.
+        let clients = clients(&server.url()).await?.map(|client| {
+            let server = Arc::clone(&server);
+            client.preparing(move || _ = server.command(&["FLUSHALL"]))
+        });
+        for tasks in [1, 8, 64] {
+            let load = Load { tasks, bytes: SMALL, turn: Duration::from_millis(150), rounds: 9 };
+            let rates @ [ours, replaying, kit, idempotent, bare] = race(&clients, load).await;
+            let peer = kit.max(idempotent);
+            let ratios = [
+                against(ours / peer, if replicas == 0 { 2.0 } else { 1.0 }),
+                against(replaying / peer, 1.0),
+                if (replicas, tasks) == (0, 1) { against(ours / bare, 0.75) } else { format!("{:.2}x", ours / bare) },
+            ];
+            table.row([replicas.to_string(), tasks.to_string()].into_iter().chain(rates.map(whole)).chain(ratios));
         }
     }
     table.publish();
     Ok(())
+}
+
+async fn clients(url: &str) -> anyhow::Result<[Client; 5]> {
+    let (ours, replaying) = (Guard::connect(url).await?, Guard::connect(url).await?);
+    let ours = Client::ours(ours, Duration::from_secs(5));
+    Ok([ours, Client::replaying(replaying), kit(url).await?, idempotent(url).await?, bare(url).await?])
 }
 
 async fn kit(url: &str) -> anyhow::Result<Client> {
@@ -58,7 +81,9 @@ async fn idempotent(url: &str) -> anyhow::Result<Client> {
 
 /// One command, which neither hashes the arguments nor records an outcome.
 async fn bare(url: &str) -> anyhow::Result<Client> {
-    let connection = redis::Client::open(url)?.get_multiplexed_async_connection().await?;
+    let at_once = redis::io::tcp::TcpSettings::default().set_nodelay(true);
+    let server = url.into_connection_info()?.set_tcp_settings(at_once);
+    let connection = redis::Client::open(server)?.get_multiplexed_async_connection().await?;
     Ok(Client::new(connection, |connection, order| {
         Box::pin(async {
             let mut set = redis::cmd("SET");

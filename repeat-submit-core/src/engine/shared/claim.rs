@@ -62,7 +62,6 @@ impl<S: Store> Shared<S> {
         start: Instant,
         waiter: &mut Waiter,
     ) -> Attempt {
-        let asked = std::time::Instant::now();
         let mut pending =
             PendingClaim { shared: self, request, key: Some(key), terms: self.terms(request), unanswered: false };
         let answer = if self.backlog.is_full_for(|| self.store.shard(&request.digest)) {
@@ -82,7 +81,7 @@ impl<S: Store> Shared<S> {
                 Attempt::Admitted(Some(self.leases.begin(lease)))
             }
             Ok(Answer::Held(holder)) => {
-                pending.share(&holder, asked);
+                pending.share(&holder, start);
                 Attempt::Held(holder)
             }
             // A fingerprint means a token, an idempotency key or a subject, whose promise memory alone cannot keep.
@@ -190,11 +189,11 @@ impl<S: Store> PendingClaim<'_, S> {
     }
 
     /// Passes the store's answer to this node's duplicates, and keeps it if only `forget` can change it.
-    fn share(&mut self, holder: &Record, asked: std::time::Instant) {
+    fn share(&mut self, holder: &Record, asked: Instant) {
         let memory = self.request.memory();
         match self.key.take() {
             Some(key) if holder.phase == Phase::Completed && self.request.may_copy(holder) => {
-                self.shared.copies.confirm(key, asked);
+                self.shared.copies.confirm(key, asked.elapsed());
                 memory.finish(key, holder);
             }
             Some(key) => memory.release(key, Some(holder)),

@@ -5,97 +5,82 @@
 //! merely gone may have been lost with the store's data, and then the copy is all that stops a duplicate.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
+use crate::clock::micros;
 use crate::memory::{Key, Memory};
 
 /// So every node agrees within a second of a `forget`.
 const TRUSTED_FOR: Duration = Duration::from_millis(900);
 
-/// Many, so that pruning one is brief however many calls there are.
-const TABLES: usize = 64;
+/// How many confirmations are remembered at most. Losing one only makes a duplicate ask the store a little sooner.
+const PLACES: usize = 8192;
 
-/// Knows only the copies that are trusted. Its locks are taken before memory's, never after.
-pub(super) struct Copies(Box<[Mutex<Table>; TABLES]>);
-
-#[derive(Default)]
-struct Table {
-    entries: HashMap<Key, Entry>,
-    /// At this size, the entries that are no longer trusted are removed.
-    prune_at: usize,
-}
-
-struct Entry {
-    /// The key had not been forgotten by then.
-    confirmed: Instant,
-    /// How many records of this key are on their way to the store. Meanwhile the copy is the only record there is.
-    writes: usize,
-}
-
-impl Entry {
-    fn is_trusted(&self, now: Instant) -> bool {
-        self.writes > 0 || now.duration_since(self.confirmed) < TRUSTED_FOR
-    }
+pub(super) struct Copies {
+    start: Instant,
+    /// When a key was last known not to have been forgotten. Every call writes one, so they take no lock, and a key
+    /// simply replaces whichever had its place.
+    confirmed: Box<[AtomicU64]>,
+    /// How many records of each key are on their way to the store. Meanwhile the copy is the only record there is.
+    /// Locked before memory, never after.
+    writes: Mutex<HashMap<Key, usize>>,
 }
 
 impl Default for Copies {
     fn default() -> Self {
-        Self(Box::new(std::array::from_fn(|_| Mutex::default())))
+        let confirmed = (0..PLACES).map(|_| AtomicU64::new(0)).collect();
+        Self { start: Instant::now(), confirmed, writes: Mutex::default() }
     }
 }
 
 impl Copies {
     pub(super) fn is_trusted(&self, key: Key) -> bool {
-        self.table(key).entries.get(&key).is_some_and(|entry| entry.is_trusted(Instant::now()))
+        let confirmed = self.place(key).load(Relaxed);
+        // Another key's confirmation is far off, whenever it was made.
+        u128::from(stamp(key, self.start.elapsed()).wrapping_sub(confirmed)) < TRUSTED_FOR.as_millis()
+            || self.is_being_written(key)
     }
 
-    pub(super) fn confirm(&self, key: Key, at: Instant) {
-        self.table(key).confirm(key, at);
+    /// Notes that the key had not been forgotten this long `ago`.
+    pub(super) fn confirm(&self, key: Key, ago: Duration) {
+        self.place(key).store(stamp(key, self.start.elapsed().saturating_sub(ago)), Relaxed);
     }
 
-    /// Comes before memory gets the record of a call that has ended here.
-    pub(super) fn begin_write(&self, key: Key) {
-        self.table(key).confirm(key, Instant::now()).writes += 1;
+    /// Comes before memory gets the record of a call that has ended here, `at` that time.
+    pub(super) fn begin_write(&self, key: Key, at: Instant) {
+        self.place(key).store(stamp(key, at - self.start), Relaxed);
+        *self.writes.lock().entry(key).or_default() += 1;
     }
 
     pub(super) fn end_write(&self, key: Key) {
-        if let Some(entry) = self.table(key).entries.get_mut(&key) {
-            entry.writes -= 1;
+        match self.writes.lock().entry(key) {
+            Entry::Occupied(writes) if *writes.get() == 1 => _ = writes.remove(),
+            writes => _ = writes.and_modify(|writes| *writes -= 1),
         }
     }
 
     pub(super) fn is_being_written(&self, key: Key) -> bool {
-        self.table(key).is_being_written(key)
+        self.writes.lock().contains_key(&key)
     }
 
     /// Drops the copy, unless the store does not have its record yet. That can be a later call's.
     pub(super) fn discard(&self, key: Key, memory: &Memory) {
-        let table = self.table(key);
-        if !table.is_being_written(key) {
+        let writes = self.writes.lock();
+        if !writes.contains_key(&key) {
             memory.forget(key);
         }
     }
 
-    fn table(&self, key: Key) -> MutexGuard<'_, Table> {
-        self.0[key.shard as usize % TABLES].lock()
+    fn place(&self, key: Key) -> &AtomicU64 {
+        &self.confirmed[key.shard as usize % PLACES]
     }
 }
 
-impl Table {
-    fn confirm(&mut self, key: Key, at: Instant) -> &mut Entry {
-        if self.entries.len() >= self.prune_at {
-            self.entries.retain(|_, entry| entry.is_trusted(at));
-            self.prune_at = self.entries.len() * 2 + 16;
-            self.entries.shrink_to(self.prune_at);
-        }
-        let entry = self.entries.entry(key).or_insert(Entry { confirmed: at, writes: 0 });
-        entry.confirmed = entry.confirmed.max(at);
-        entry
-    }
-
-    fn is_being_written(&self, key: Key) -> bool {
-        self.entries.get(&key).is_some_and(|entry| entry.writes > 0)
-    }
+/// A confirmation: the milliseconds since the `start`, under some bits of the key's hash.
+fn stamp(key: Key, since_start: Duration) -> u64 {
+    (u64::from(key.shard >> 8) << 40) | (micros(since_start) / 1000)
 }

@@ -5,6 +5,8 @@ mod claim;
 mod copies;
 mod leases;
 mod operate;
+mod outbox;
+mod parcel;
 mod settle;
 mod turn;
 
@@ -22,7 +24,7 @@ use crate::store::format::{self, Owner};
 use crate::store::runtime::{BACKGROUND, within};
 use crate::store::{Store, StoreError, Ticket};
 
-pub(crate) struct Shared<S> {
+pub(crate) struct Shared<S: Store> {
     store: S,
     lease: Duration,
     timeout: Duration,
@@ -30,6 +32,7 @@ pub(crate) struct Shared<S> {
     node: [u8; 16],
     serials: AtomicU64,
     leases: leases::Leases,
+    outbox: outbox::Outbox<S>,
     backlog: backlog::Backlog,
     recent_releases: turn::RecentReleases,
     copies: copies::Copies,
@@ -54,6 +57,7 @@ impl<S: Store> Shared<S> {
             node: random(),
             serials: AtomicU64::new(0),
             leases: leases::Leases::default(),
+            outbox: outbox::Outbox::default(),
             backlog: backlog::Backlog::default(),
             recent_releases: turn::RecentReleases::default(),
             copies: copies::Copies::default(),
@@ -109,7 +113,7 @@ impl<S: Store> Remote for Shared<S> {
     }
 
     fn trust_copy(&self, request: &Request) {
-        self.copies.confirm(request.memory_key(), std::time::Instant::now());
+        self.copies.confirm(request.memory_key(), Duration::ZERO);
     }
 
     fn inspect<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Result<Option<Record>, StoreError>> {

@@ -40,9 +40,9 @@ impl<S: Store> Shared<S> {
                 self.copies.discard(key, request.memory());
                 return None;
             }
-            Ok(None) => self.copies.confirm(key, asked),
+            Ok(None) => self.copies.confirm(key, asked.elapsed()),
             // The copy still answers, which is the safe side. The next duplicates do not wait for the store again.
-            Err(_) => self.copies.confirm(key, std::time::Instant::now()),
+            Err(_) => self.copies.confirm(key, Duration::ZERO),
         }
         Some(Record { remaining: copy.remaining.saturating_sub(asked.elapsed()), ..copy })
     }

@@ -1,8 +1,8 @@
 //! Tells the store how a call ended, and keeps trying if the store is away.
 //!
-//! That write is always made on the background thread. The caller's runtime may block, stand idle or shut down as soon
-//! as the call has returned.
+//! The [outbox](super::outbox) sees to the first try. Whatever follows is done on the background thread.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::engine::work::Job;
 use crate::engine::{LeaseId, Policy, Request, Settling};
 use crate::observe;
 use crate::record::{Phase, Record};
-use crate::store::runtime::{BACKGROUND, spawn_soon};
+use crate::store::runtime::BACKGROUND;
 use crate::store::{NoRoom, Store, StoreError, Ticket, format};
 
 const FIRST_REPEAT: Duration = Duration::from_millis(100);
@@ -25,12 +25,12 @@ const FIRST_REPEAT: Duration = Duration::from_millis(100);
 impl<S: Store> Shared<S> {
     pub(super) fn end(self: &Arc<Self>, request: Request, lease: LeaseId, record: Option<Record>) -> Settling {
         let Some(lease) = self.leases.end(lease, self.lease) else { return Settling::DONE };
-        let (memory, key) = (request.memory(), request.memory_key());
+        let (memory, key, ended) = (request.memory(), request.memory_key(), std::time::Instant::now());
         let Some(record) = record else {
             memory.release(key, None);
-            return FinalWrite::new(self, request, lease, Purpose::Release).send_awaited();
+            return self.send_awaited(FinalWrite::new(self, request, lease, Purpose::Release, ended));
         };
-        self.copies.begin_write(key);
+        self.copies.begin_write(key, ended);
         let blocks_key = !request.may_copy(&record);
         if blocks_key {
             memory.advance(key, Phase::Asking, None);
@@ -38,11 +38,11 @@ impl<S: Store> Shared<S> {
             memory.finish(key, &record);
         }
         let waits = self.waits_for_record(&request);
-        let write = FinalWrite::new(self, request, lease, Purpose::Complete { record, blocks_key });
+        let write = FinalWrite::new(self, request, lease, Purpose::Complete { record, blocks_key }, ended);
         if waits {
-            return write.send_awaited();
+            return self.send_awaited(write);
         }
-        write.send();
+        self.defer(write);
         Settling::DONE
     }
 
@@ -60,7 +60,7 @@ impl<S: Store> Shared<S> {
     pub(super) fn withdraw(self: &Arc<Self>, request: &Request, terms: LeaseTerms) {
         let mut lease = Lease::new(request.name, terms, Instant::now());
         lease.has_stray_claim = true;
-        FinalWrite::new(self, request.clone(), lease, Purpose::Release).send();
+        self.defer(FinalWrite::new(self, request.clone(), lease, Purpose::Release, std::time::Instant::now()));
     }
 
     /// A claim that got no answer can reach the store after its call's last write, and take the key again with nobody
@@ -105,7 +105,7 @@ impl Purpose {
 }
 
 /// A call's last write.
-struct FinalWrite<S: Store> {
+pub(super) struct FinalWrite<S: Store> {
     shared: Arc<Shared<S>>,
     budget: Arc<Budget>,
     request: Request,
@@ -121,41 +121,87 @@ struct FinalWrite<S: Store> {
     caller: Option<oneshot::Sender<()>>,
 }
 
+/// One try at a [`FinalWrite`].
+pub(super) struct Step<S: Store> {
+    shared: Arc<Shared<S>>,
+    ticket: Ticket,
+    /// The record and its time to live, or `None` to release the key.
+    record: Option<(Vec<u8>, Duration)>,
+}
+
+/// What the store made of a [`Step`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Written {
+    Record,
+    Release,
+    /// It no longer held the call's claim, and so refused the record.
+    Nothing,
+}
+
+impl<S: Store> Step<S> {
+    pub(super) async fn send(&self) -> Result<Written, StoreError> {
+        let (store, ticket) = (&self.shared.store, &self.ticket);
+        let Some((record, ttl)) = &self.record else { return store.release(ticket).await.map(|()| Written::Release) };
+        Ok(if store.complete(ticket, record, *ttl).await? { Written::Record } else { Written::Nothing })
+    }
+
+    /// The guard's timeout is counted from `start`.
+    async fn send_timed(&self, start: Instant) -> Result<Written, StoreError> {
+        self.shared.timed(start, pin!(self.send())).await
+    }
+}
+
 impl<S: Store> FinalWrite<S> {
-    fn new(shared: &Arc<Shared<S>>, request: Request, lease: Lease, purpose: Purpose) -> Box<Self> {
+    fn new(
+        shared: &Arc<Shared<S>>,
+        request: Request,
+        lease: Lease,
+        purpose: Purpose,
+        ended: std::time::Instant,
+    ) -> Self {
         let (budget, counted_bytes) =
             (shared.backlog.budget(shared.store.shard(&request.digest)), purpose.result_bytes());
         shared.backlog.enter(&budget, counted_bytes);
-        let (job, ended) = (Some(request.engine.work.begin()), std::time::Instant::now());
-        Box::new(Self {
-            shared: Arc::clone(shared),
-            budget,
-            request,
-            lease,
-            purpose,
-            counted_bytes,
-            ended,
-            job,
-            caller: None,
-        })
+        let job = Some(request.engine.work.begin());
+        Self { shared: Arc::clone(shared), budget, request, lease, purpose, counted_bytes, ended, job, caller: None }
     }
 
-    fn send(mut self: Box<Self>) {
-        self.lease.terms.ticket.is_deferred = true;
-        spawn_soon(self.deliver());
-    }
-
-    /// Sends the write at once, and lets the caller wait for it.
-    fn send_awaited(mut self: Box<Self>) -> Settling {
-        let (caller, waiter) = oneshot::channel();
+    /// Returns what the caller waits on. It is closed once the write is made, or is not worth waiting for any more.
+    pub(super) fn awaited(&mut self) -> oneshot::Receiver<()> {
+        let (caller, done) = oneshot::channel();
         self.caller = Some(caller);
-        BACKGROUND.spawn(self.deliver());
-        Settling(Some(Box::pin(async { _ = waiter.await })))
+        done
     }
 
-    async fn deliver(mut self: Box<Self>) {
+    /// The time since the call ended.
+    fn age(&self) -> Duration {
+        self.ended.elapsed()
+    }
+
+    pub(super) fn step(&self) -> Step<S> {
+        let (terms, window_left) = (&self.lease.terms, self.request.window.saturating_sub(self.age()));
+        let record = match &self.purpose {
+            Purpose::Complete { record, .. } if !window_left.is_zero() => {
+                Some((format::finished(terms.owner, record), format::ttl(window_left)))
+            }
+            _ => None,
+        };
+        let ticket = Ticket { is_deferred: self.caller.is_none(), ..terms.ticket.clone() };
+        Step { shared: Arc::clone(&self.shared), ticket, record }
+    }
+
+    /// Takes the answer to the first try, which is nearly always the end of it.
+    pub(super) fn follow_up(mut self, answer: Result<Written, StoreError>) {
+        match answer {
+            Ok(written @ (Written::Record | Written::Release)) => self.conclude(written),
+            answer => _ = BACKGROUND.spawn(self.recover(answer)),
+        }
+    }
+
+    async fn recover(mut self, first_answer: Result<Written, StoreError>) {
+        let start = Instant::from_std(self.ended);
         // Boxed, so that the many who wait for a retry do not each hold room for a store's large future.
-        let Err(cause) = Box::pin(self.try_once()).await else { return };
+        let Err(cause) = Box::pin(self.finish_try(start, first_answer)).await else { return };
         observe::warn(self.request.name, "settle_delayed", &cause);
 
         // A store that stays down must hold up neither the caller nor a shutdown for ever. The write goes on regardless.
@@ -163,7 +209,7 @@ impl<S: Store> FinalWrite<S> {
         waiting.spawn(drop_after(self.shared.lease, self.job.take()));
         // Only a record is worth waiting for through its retries. A late release costs no more than a refused retry.
         if let (Some(caller), Purpose::Complete { .. }) = (self.caller.take(), &self.purpose) {
-            waiting.spawn(drop_after(self.shared.timeout.saturating_sub(self.ended.elapsed()), caller));
+            waiting.spawn(drop_after(self.shared.timeout.saturating_sub(self.age()), caller));
         }
         self.keep_trying().await;
         // In this order, so that whoever is woken finds the write gone from the backlog.
@@ -174,12 +220,61 @@ impl<S: Store> FinalWrite<S> {
         let budget = Arc::clone(&self.budget);
         let mut back_off = budget.back_off(self.shared.lease);
         // Past that, the claim and the window have both run out by themselves.
-        while self.ended.elapsed() < self.lease.terms.ttl.max(self.request.window) {
-            if back_off.retry(self.purpose.result_bytes(), || self.try_once()).await {
+        while self.age() < self.lease.terms.ttl.max(self.request.window) {
+            if back_off.retry(self.purpose.result_bytes(), || self.try_again()).await {
                 return;
             }
         }
         self.give_up_record();
+    }
+
+    async fn try_again(&mut self) -> Result<(), StoreError> {
+        let start = Instant::now();
+        let answer = self.step().send_timed(start).await;
+        self.finish_try(start, answer).await
+    }
+
+    /// Mends at once what the `answer` to a try shows to be wrong, if it can be mended.
+    async fn finish_try(&mut self, start: Instant, mut answer: Result<Written, StoreError>) -> Result<(), StoreError> {
+        loop {
+            if matches!(answer, Ok(Written::Nothing)) {
+                let shared = Arc::clone(&self.shared);
+                answer = shared.timed(start, self.restore()).await;
+            }
+            match answer {
+                Ok(written) => {
+                    self.conclude(written);
+                    return Ok(());
+                }
+                // Duplicates are better told that the call completed than that it was interrupted.
+                Err(cause) if cause.is::<NoRoom>() && self.purpose.drop_result() => {
+                    observe::warn(self.request.name, "result_not_stored", &cause);
+                }
+                Err(cause) => return Err(cause),
+            }
+            answer = self.step().send_timed(start).await;
+        }
+    }
+
+    /// If nobody else has taken the key, the record can still stop later duplicates.
+    async fn restore(&mut self) -> Result<Written, StoreError> {
+        self.lease.lose("the store no longer held this call's claim when it ended, so a duplicate may have run");
+        let Step { shared, ticket, record } = self.step();
+        // A subject's key may be free because a later call has erased this one.
+        if let Some((record, ttl)) = record.filter(|_| !self.request.has_subject()) {
+            shared.store.claim(&Ticket::new(ticket.key, record, ticket.timeout), ttl).await?;
+        }
+        Ok(Written::Nothing)
+    }
+
+    fn conclude(&mut self, written: Written) {
+        if written == Written::Release {
+            self.give_up_record();
+        }
+        if self.lease.has_stray_claim {
+            let (shared, terms) = (Arc::clone(&self.shared), self.lease.terms.clone());
+            BACKGROUND.spawn(shared.repeat_release(Arc::clone(&self.budget), terms));
+        }
     }
 
     /// The window has passed with no record known to be stored, so only the claim held the key.
@@ -187,42 +282,6 @@ impl<S: Store> FinalWrite<S> {
         if matches!(self.purpose, Purpose::Complete { .. }) {
             self.lease.check_lapse(self.shared.lease);
         }
-    }
-
-    async fn try_once(&mut self) -> Result<(), StoreError> {
-        let (shared, start) = (Arc::clone(&self.shared), Instant::now());
-        while let Err(cause) = shared.timed(start, self.apply()).await {
-            // Duplicates are better told that the call completed than that it was interrupted.
-            if !(cause.is::<NoRoom>() && self.purpose.drop_result()) {
-                return Err(cause);
-            }
-            observe::warn(self.request.name, "result_not_stored", &cause);
-        }
-        if self.lease.has_stray_claim {
-            tokio::spawn(shared.repeat_release(Arc::clone(&self.budget), self.lease.terms.clone()));
-        }
-        Ok(())
-    }
-
-    async fn apply(&mut self) -> Result<(), StoreError> {
-        let (store, ticket) = (&self.shared.store, &self.lease.terms.ticket);
-        let window_left = self.request.window.saturating_sub(self.ended.elapsed());
-        let (Purpose::Complete { record, .. }, false) = (&self.purpose, window_left.is_zero()) else {
-            store.release(ticket).await?;
-            self.give_up_record();
-            return Ok(());
-        };
-        let (value, ttl) = (format::finished(self.lease.terms.owner, record), format::ttl(window_left));
-        if !store.complete(ticket, &value, ttl).await? {
-            let restored = Ticket::new(ticket.key, value, ticket.timeout);
-            self.lease.lose("the store no longer held this call's claim when it ended, so a duplicate may have run");
-            // If nobody else has taken the key, the record can still stop later duplicates. But a subject's key may be
-            // free because a later call has erased this one.
-            if !self.request.has_subject() {
-                store.claim(&restored, ttl).await?;
-            }
-        }
-        Ok(())
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::RedisOptions;
 use super::primary::{Location, Primary};
-use super::script::{self, Action, Step, StepResult};
+use super::script::{self, Action, StepResult};
 use super::server::{Server, with_connect_timeout};
 use crate::store::{StoreError, Ticket};
 
@@ -77,7 +77,7 @@ impl Cluster {
         let (mut node, mut is_asking) = (self.owner(&ticket.key), false);
         let mut refresh_on_drop = RefreshOnDrop(Some(self));
         for _ in 0..=MAX_REDIRECTS {
-            match node.primary.run(Step { asking: is_asking, ..Step::new(ticket, action.clone()) }).await? {
+            match node.primary.run(ticket, action, is_asking).await? {
                 StepResult::Redirected { host, port, asking } => {
                     node = self.node(node.server.at(&host, port));
                     is_asking = asking;

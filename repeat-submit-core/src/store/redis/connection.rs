@@ -12,7 +12,7 @@ use super::RedisOptions;
 use super::info::Info;
 use super::script::{self, Action, By, Step, StepResult};
 use super::server::{self, Server};
-use crate::store::StoreError;
+use crate::store::{StoreError, Ticket};
 
 /// Replicas come and go, so a batch also asks for their number if the last answer is older than this.
 const REPLICA_CHECK: Duration = Duration::from_millis(10);
@@ -83,12 +83,30 @@ impl Connection {
         self.retired.store(true, Relaxed);
     }
 
-    /// Takes one round trip, unless the server has forgotten the script, gained its first replica or turned out to
-    /// be sharded.
+    /// Whether a claim needs no replica's confirmation, as a batch has lately seen. So batches keep coming, and they also
+    /// notice if the server has gone silent.
+    pub(super) fn takes_plain_claims(&self) -> bool {
+        !self.may_block() && !self.is_due_for_check()
+    }
+
+    /// Claims with a plain `SET`. If that does not take the key, whatever the reason, only the script can tell why.
+    pub(super) async fn claim(&self, ticket: &Ticket, ttl: Duration) -> Result<bool, StoreError> {
+        let mut set = Cmd::with_capacity(6, 128 + ticket.owner.len());
+        set.arg("SET")
+            .arg(&script::key(&ticket.key)[..])
+            .arg(&*ticket.owner)
+            .arg("NX")
+            .arg("PX")
+            .arg(script::millis(ttl));
+        Ok(self.inner.clone().req_packed_command(&set).await.inspect_err(|_| self.retire())? == Value::Okay)
+    }
+
+    /// Takes one round trip, unless the server has forgotten the script, gained its first replica, has one that is slow, or
+    /// turned out to be sharded.
     pub(super) async fn exchange(&self, steps: &[Step], timeout: Duration) -> Result<Vec<StepResult>, StoreError> {
         let must_survive = steps.iter().any(Step::must_survive);
         let waits = must_survive && self.may_block();
-        let checks = waits || self.checked.lock().elapsed() > REPLICA_CHECK;
+        let checks = self.is_due_for_check();
 
         let send = async |steps_per_call, by| {
             let mut pipeline = calls(steps, steps_per_call, by);
@@ -96,7 +114,7 @@ impl Connection {
                 pipeline.add_command(self.wait(timeout));
             }
             if checks {
-                pipeline.cmd("INFO").arg("replication");
+                pipeline.add_command(ask_for_replicas());
             }
             self.inner.clone().req_packed_commands(&pipeline, 0, pipeline.len()).await
         };
@@ -125,7 +143,7 @@ impl Connection {
         }
         let mut copies = waits.then(&mut next).transpose()?;
         if checks {
-            self.update_replicas(&Info::read(next()?)?)?;
+            self.update_replicas(next()?)?;
         }
         if self.is_retired() && steps.iter().any(|step| matches!(step.action, Action::Renew(_))) {
             // No replica confirms a renewal, so this one may have gone to a primary that was replaced.
@@ -134,16 +152,35 @@ impl Connection {
         if copies.is_none() && must_survive && self.may_block() {
             copies = Some(self.inner.clone().req_packed_command(&self.wait(timeout)).await?);
         }
-        if let Some(copies) = copies {
-            // One confirmation is enough if the other replicas are merely slow. If one has disconnected, it may be the
-            // new primary, so all must confirm.
-            let needed = if self.is_retired() { self.replicas.load(Relaxed) } else { 1 };
-            confirm(copies, needed, steps, &mut results)?;
+        if let Some(copies) = copies
+            && !self.is_confirmed(read_copies(copies)?).await?
+        {
+            for (step, result) in steps.iter().zip(&mut results) {
+                if step.must_survive() && matches!(result, StepResult::Applied) {
+                    *result = StepResult::Failed("no Redis replica confirmed the write in time".into());
+                }
+            }
         }
         Ok(results)
     }
 
-    fn update_replicas(&self, info: &Info) -> Result<(), StoreError> {
+    /// Whether it is enough that this many replicas have a write.
+    async fn is_confirmed(&self, copies: usize) -> Result<bool, StoreError> {
+        if copies >= self.replicas.load(Relaxed) {
+            return Ok(true);
+        }
+        self.update_replicas(self.inner.clone().req_packed_command(&ask_for_replicas()).await?)?;
+        // One confirmation is enough if the other replicas are merely slow. If one has disconnected, it may be the new
+        // primary, so all must confirm.
+        Ok(copies > 0 && !self.is_retired())
+    }
+
+    fn is_due_for_check(&self) -> bool {
+        self.checked.lock().elapsed() > REPLICA_CHECK
+    }
+
+    fn update_replicas(&self, info: Value) -> Result<(), StoreError> {
+        let info = Info::read(info)?;
         info.check_primary()?;
         if self.replicas.fetch_max(info.replicas(), Relaxed) > info.replicas() {
             // A replica may have left because it was promoted.
@@ -183,13 +220,6 @@ fn read_copies(reply: Value) -> Result<usize, StoreError> {
     Ok(from_redis_value(copies)?)
 }
 
-fn confirm(copies: Value, needed: usize, steps: &[Step], results: &mut [StepResult]) -> Result<(), StoreError> {
-    if read_copies(copies)? < needed {
-        for (step, result) in steps.iter().zip(results) {
-            if step.must_survive() && matches!(result, StepResult::Applied) {
-                *result = StepResult::Failed("no Redis replica confirmed the write in time".into());
-            }
-        }
-    }
-    Ok(())
+fn ask_for_replicas() -> Cmd {
+    cmd("INFO").arg("replication").take()
 }

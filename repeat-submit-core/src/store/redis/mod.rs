@@ -21,7 +21,7 @@ use redis::{AsyncConnectionConfig, Client, StreamingCredentialsProvider};
 use self::cluster::Cluster;
 use self::info::Info;
 use self::primary::{Location, Primary};
-use self::script::{Action, Step, StepResult};
+use self::script::{Action, StepResult};
 use self::sentinel::Sentinels;
 use self::server::{Server, with_connect_timeout};
 use super::{ConnectError, Held, NoRoom, Store, StoreError, Ticket};
@@ -178,8 +178,8 @@ impl RedisStore {
 
     async fn run(&self, ticket: &Ticket, action: Action) -> Result<StepResult, StoreError> {
         let result = match &self.0 {
-            Topology::Single(primary) => primary.run(Step::new(ticket, action)).await?,
-            Topology::Cluster(cluster) => cluster.run(ticket, &action).await?,
+            Topology::Single(primary) => primary.run(ticket, &action, false).await?,
+            Topology::Cluster(cluster) => Box::pin(cluster.run(ticket, &action)).await?,
         };
         match result {
             // Sought in the text, because Redis 6 gives it no code of its own inside a script.

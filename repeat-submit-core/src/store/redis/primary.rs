@@ -1,5 +1,6 @@
 //! A primary, and the connections that carry batches of steps to it.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -17,12 +18,16 @@ use super::script::{Action, Step, StepResult};
 use super::sentinel::Sentinels;
 use super::server::Server;
 use crate::observe;
-use crate::store::StoreError;
 use crate::store::batch::{Batch, Batcher};
 use crate::store::runtime::within;
+use crate::store::{StoreError, Ticket};
 
 /// Small enough that the server works on one batch while we prepare the next.
-const STEPS_PER_BATCH: usize = 64;
+const STEPS_PER_BATCH: usize = 32;
+
+/// With this many claims under way, each is quickest as a plain `SET`: a batch would be too small to pay for its task and
+/// its script. A duplicate then needs a second round trip, so a claim that is alone stays with the script.
+const FEW_CLAIMS: RangeInclusive<usize> = 2..=12;
 
 /// How many batches of one runtime can wait for a replica at once. Without a replica, one connection serves all.
 const CONNECTIONS_PER_POOL: usize = 8;
@@ -49,6 +54,8 @@ pub(super) struct Primary {
     address: Mutex<Option<ConnectionAddr>>,
     failed_to_open: Mutex<Option<Instant>>,
     reported_alone: AtomicBool,
+    /// Each claim that is under way holds a clone.
+    claims: Arc<()>,
 }
 
 /// A connection works only while the runtime that opened it does, so each runtime has its own.
@@ -75,6 +82,7 @@ impl Primary {
             address: None.into(),
             failed_to_open: None.into(),
             reported_alone: false.into(),
+            claims: Arc::default(),
         })
     }
 
@@ -85,7 +93,30 @@ impl Primary {
         self.connection(&mut self.pool(false).entries[0].lock().await).await?.check_wait().await
     }
 
-    pub(super) fn run(self: &Arc<Self>, step: Step) -> impl Future<Output = Result<StepResult, StoreError>> {
+    /// `asking` is whether the step follows a Cluster's `ASK` redirect.
+    pub(super) async fn run(
+        self: &Arc<Self>,
+        ticket: &Ticket,
+        action: &Action,
+        asking: bool,
+    ) -> Result<StepResult, StoreError> {
+        let _under_way = matches!(action, Action::Claim(_)).then(|| Arc::clone(&self.claims));
+        if let Action::Claim(ttl) = action
+            && FEW_CLAIMS.contains(&(Arc::strong_count(&self.claims) - 1))
+            && let Some(connection) = self.connection_for_plain_claims()
+            && connection.claim(ticket, *ttl).await?
+        {
+            return Ok(StepResult::Applied);
+        }
+        self.run_in_batch(Step { asking, ..Step::new(ticket, action.clone()) }).await
+    }
+
+    fn connection_for_plain_claims(&self) -> Option<Arc<Connection>> {
+        let connection = self.pool(false).entries[0].try_lock().ok()?.clone()?;
+        (connection.takes_plain_claims() && self.is_current(&connection)).then_some(connection)
+    }
+
+    fn run_in_batch(self: &Arc<Self>, step: Step) -> impl Future<Output = Result<StepResult, StoreError>> {
         let (is_renewal, timeout, bytes) = (matches!(step.action, Action::Renew(_)), step.ticket.timeout, step.bytes());
         let batcher = if is_renewal { &self.renewals } else { &self.calls };
         batcher.run(step, bytes, move |batch| Arc::clone(self).send(batch, is_renewal, timeout))

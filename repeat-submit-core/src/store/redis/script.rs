@@ -50,7 +50,7 @@ pub(super) fn key(digest: &[u8; 32]) -> [u8; PREFIX.len() + 64] {
     let mut key = [0; _];
     let (prefix, digits) = key.split_at_mut(PREFIX.len());
     prefix.copy_from_slice(PREFIX);
-    digits.copy_from_slice(blake3::Hash::from_bytes(*digest).to_hex().as_bytes());
+    hex::encode_to_slice(digest, digits).expect("there are two digits for each byte");
     key
 }
 

@@ -10,10 +10,14 @@ use repeat_submit::{AsSent, Credentials, Guard, Rejection, RepeatSubmitLayer, re
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::in_process::roomy_guard;
+
+fn with_credentials() -> RepeatSubmitLayer {
+    RepeatSubmitLayer::new(roomy_guard()).credentials(Credentials::header("host"))
+}
+
 fn whole_requests() -> RepeatSubmitLayer {
-    // With room for all results, so that each is stored.
-    let guard = Guard::builder().result_capacity(usize::MAX).memory();
-    RepeatSubmitLayer::new(guard).credentials(Credentials::header("host")).identical_posts(Duration::from_secs(2))
+    with_credentials().identical_posts(Duration::from_secs(2))
 }
 
 pub async fn axum(listener: TcpListener) -> anyhow::Result<()> {
@@ -38,6 +42,9 @@ pub async fn axum(listener: TcpListener) -> anyhow::Result<()> {
         .route("/as_sent", post(as_sent))
         .route("/whole", post(plain).layer(whole_requests()))
         .route("/layered", post(guarded).layer(RepeatSubmitLayer::new(Guard::memory())))
+        .route("/passed", post(plain).layer(RepeatSubmitLayer::new(Guard::memory())))
+        .route("/keyless", post(plain).layer(with_credentials().idempotency_keys()))
+        .route("/nothing", post(plain).layer(tower::layer::util::Identity::new()))
         .route("/guarded", post(guarded))
         .route("/plain", post(plain));
     Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, app).await?)

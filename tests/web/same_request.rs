@@ -324,6 +324,6 @@ async fn the_digests_are_pinned() {
     let keys: Vec<_> = store.keys.lock().unwrap().iter().map(|key| u32::from_be_bytes(key.as_chunks().0[0])).collect();
     assert_eq!(
         keys,
-        [0x2b68_3f2e, 0x6cf7_8819, 0xdf03_47db, 0x941b_44e7, 0x2219_8904, 0x2989_e046, 0x452b_2bd9, 0x7ea8_f777]
+        [0x8df6_5ce8, 0x4d2b_de69, 0x1b6c_e799, 0x1255_f0e0, 0x4d8b_46f8, 0x2989_e046, 0x1456_ddad, 0x4776_0338]
     );
 }

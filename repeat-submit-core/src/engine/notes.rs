@@ -17,8 +17,10 @@ thread_local! {
 
 #[derive(Default)]
 struct Notes {
-    /// One for each guard that was asked for a key, so that its `drain` waits for the whole future.
-    jobs: Vec<Job>,
+    /// One for each guard that was asked for a key, so that its `drain` waits for the whole future. Most requests ask
+    /// only one, and need no allocation.
+    first_job: Option<Job>,
+    other_jobs: Vec<Job>,
     last_call: LastCall,
 }
 
@@ -44,8 +46,10 @@ fn note<T>(write: impl FnOnce(&mut Notes) -> T) -> Option<T> {
 pub(super) fn claim(engine: Option<&Engine>) {
     note(|notes| {
         notes.last_call = LastCall::Unremarkable;
-        if let Some(engine) = engine.filter(|engine| !notes.jobs.iter().any(|job| job.belongs_to(&engine.work))) {
-            notes.jobs.push(engine.work.begin());
+        let Some(work) = engine.map(|engine| &engine.work) else { return };
+        let first = notes.first_job.get_or_insert_with(|| work.begin());
+        if !first.belongs_to(work) && !notes.other_jobs.iter().any(|job| job.belongs_to(work)) {
+            notes.other_jobs.push(work.begin());
         }
     });
 }
@@ -71,7 +75,7 @@ impl<F> Noting<F> {
     }
 
     pub(crate) fn has_claimed(&self) -> bool {
-        self.notes.as_ref().is_some_and(|notes| !notes.jobs.is_empty())
+        self.notes.as_ref().is_some_and(|notes| notes.first_job.is_some())
     }
 }
 

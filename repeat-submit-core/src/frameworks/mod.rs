@@ -47,13 +47,21 @@ fn find<T: Send + Sync + 'static>(extensions: &dyn Any) -> Option<&T> {
     extensions.downcast_ref::<http::Extensions>()?.get()
 }
 
-/// A copy of a request's head, with the target as it was before any router took its prefix off.
+/// A request's target as it was before any router took its prefix off.
 #[cfg(feature = "tower")]
-fn head_of<B>(request: &http::Request<B>) -> crate::web::RequestHead {
-    let uri = request.uri();
+fn target_of<B>(request: &http::Request<B>) -> &http::Uri {
     #[cfg(feature = "axum")]
-    let uri = axum::original_uri(request.extensions()).unwrap_or(uri);
-    crate::web::RequestHead { method: request.method().clone(), uri: uri.clone(), headers: request.headers().clone() }
+    if let Some(original) = axum::original_uri(request.extensions()) {
+        return original;
+    }
+    request.uri()
+}
+
+#[cfg(feature = "tower")]
+fn head_of<B>(request: &http::Request<B>) -> crate::web::request::HeadRef<'_> {
+    let (target, headers) = (target_of(request), crate::web::headers::Headers(request.headers()));
+    let (host, path, query) = (target.host(), target.path(), target.query());
+    crate::web::request::HeadRef { method: request.method().as_str(), host, path, query, headers }
 }
 
 /// Responses that are always a 2xx or 3xx. With [`Outcome`](crate::Outcome), a `Result` or an `Either` of them shows

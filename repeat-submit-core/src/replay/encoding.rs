@@ -5,7 +5,7 @@ use std::io;
 
 use rmp_serde::decode::ReadSlice;
 use rmp_serde::{Deserializer, Serializer};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 /// The largest result that is stored.
@@ -15,13 +15,18 @@ pub(crate) const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 256;
 
 pub(crate) fn encode(result: &(impl Serialize + ?Sized)) -> Option<Vec<u8>> {
-    let mut bytes = Capped(Vec::with_capacity(128));
+    encode_sized(result, 128)
+}
+
+/// For a result that is expected to take `size` bytes.
+pub(crate) fn encode_sized(result: &(impl Serialize + ?Sized), size: usize) -> Option<Vec<u8>> {
+    let mut bytes = Capped(Vec::with_capacity(size.min(MAX_BYTES)));
     // Inside `flatten` serde always decodes the human-readable way, so ids and addresses must be encoded that way.
     result.serialize(&mut Serializer::new(&mut bytes).with_struct_map().with_human_readable()).ok()?;
     Some(bytes.0)
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
     check_depth(bytes)?;
     read(Deserializer::from_read_ref(bytes))
 }

@@ -61,6 +61,12 @@ impl Caller {
         let digest = KeyWriter::digest(algorithm(), Layout::ByPosition, write).ok()?;
         (!key::is_nothing(&write)).then(|| Self { digest, is_anonymous: key::is_anonymous(&write) })
     }
+
+    /// The same as [`of`](Self::of) a list of `values`. A list is always somebody, so it is written only once.
+    pub(super) fn of_values<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        let digest = KeyWriter::digest(algorithm(), Layout::ByPosition, |key| key.sequence(values)).ok()?;
+        Some(Self { digest, is_anonymous: false })
+    }
 }
 
 impl KeyPart for Caller {

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::error::Error;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, iter};
 
 use super::caller::Caller;
 use super::headers::Headers;
@@ -63,8 +63,9 @@ impl Credentials {
 }
 
 fn of_values<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<Caller> {
-    let values: Vec<_> = values.filter(|value| !value.is_empty()).collect();
-    if values.is_empty() { None } else { Caller::of(&values) }
+    let mut values = values.filter(|value| !value.is_empty());
+    let first = values.next()?;
+    Caller::of_values(iter::once(first).chain(values))
 }
 
 impl fmt::Debug for Credentials {

@@ -3,12 +3,47 @@
 use std::fmt;
 
 pub(crate) trait HeaderSource {
-    fn raw_values(&self, name: &str) -> Vec<&[u8]>;
+    fn raw_values(&self, name: &str) -> Values<'_>;
+
+    /// Visits every name, in lower case, and value. The values of one name come in their order.
+    fn visit<'a>(&'a self, visit: &mut dyn FnMut(&'a str, &'a [u8]));
 }
 
 impl HeaderSource for http::HeaderMap {
-    fn raw_values(&self, name: &str) -> Vec<&[u8]> {
+    fn raw_values(&self, name: &str) -> Values<'_> {
         self.get_all(name).iter().map(http::HeaderValue::as_bytes).collect()
+    }
+
+    fn visit<'a>(&'a self, visit: &mut dyn FnMut(&'a str, &'a [u8])) {
+        self.iter().for_each(|(name, value)| visit(name.as_str(), value.as_bytes()));
+    }
+}
+
+/// The values of one header. Only a second one needs an allocation.
+#[derive(Default)]
+pub(crate) struct Values<'a> {
+    first: Option<&'a [u8]>,
+    rest: Vec<&'a [u8]>,
+}
+
+impl<'a> Values<'a> {
+    pub(super) fn push(&mut self, value: &'a [u8]) {
+        match self.first {
+            None => self.first = Some(value),
+            Some(_) => self.rest.push(value),
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &'a [u8]> + Clone {
+        self.first.into_iter().chain(self.rest.iter().copied())
+    }
+}
+
+impl<'a> FromIterator<&'a [u8]> for Values<'a> {
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(iter: I) -> Self {
+        let mut values = Self::default();
+        iter.into_iter().for_each(|value| values.push(value));
+        values
     }
 }
 
@@ -31,13 +66,19 @@ impl<'a> Headers<'a> {
 
     /// Every value of this header, in order, without the spaces around it.
     pub fn values(self, name: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        self.0.raw_values(name).into_iter().map(<[u8]>::trim_ascii)
+        let Values { first, rest } = self.0.raw_values(name);
+        first.into_iter().chain(rest).map(<[u8]>::trim_ascii)
     }
 
     /// The name and value of every cookie, in order, as they were sent.
     pub fn cookies(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         // HTTP/2 clients may send each cookie in a header of its own.
         self.values("cookie").flat_map(|line| items(line, b';')).map(|cookie| split_once(cookie, b'='))
+    }
+
+    /// Visits every name, in lower case, and value, without the spaces around it.
+    pub(crate) fn for_each(self, mut visit: impl FnMut(&'a str, &'a [u8])) {
+        self.0.visit(&mut |name, value| visit(name, value.trim_ascii()));
     }
 
     pub(super) fn cookie_values(self, name: &str) -> impl Iterator<Item = &'a [u8]> {

@@ -176,6 +176,10 @@ impl RepeatSubmitLayer {
 }
 
 impl Settings {
+    pub(crate) fn guards_requests(&self) -> bool {
+        self.idempotency_keys || self.identical_posts.is_some()
+    }
+
     /// What `AsSent` must find in a request's extensions, unless the defaults will do.
     pub(crate) fn request_settings(&self) -> Option<Arc<RequestSettings>> {
         (self.requests.body_limit.is_some() || !self.requests.vary.is_empty()).then(|| Arc::clone(&self.requests))

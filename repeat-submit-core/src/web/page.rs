@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use http::Uri;
+use memchr::memchr2;
 
 use super::head::ResponseHead;
 use super::headers::{Headers, items, split_once};
@@ -144,6 +145,10 @@ fn escape(text: &str) -> String {
 
 /// Whether `Accept` names HTML and ranks it above any JSON, as a browser's does when it submits a form.
 fn prefers_html(headers: Headers<'_>) -> bool {
+    // Most programs accept no type with an `h` in it, and their header need not be parsed.
+    if !headers.values("accept").any(|line| memchr2(b'h', b'H', line).is_some()) {
+        return false;
+    }
     let (mut html, mut json) = (0_f32, 0_f32);
     for range in headers.values("accept").flat_map(|line| items(line, b',')) {
         let (media_type, parameters) = split_once(range, b';');

@@ -10,16 +10,16 @@ use bytes::Bytes;
 use http::StatusCode;
 use http_body::Body;
 
+use super::StoredResponse;
 use super::body::ReadAhead;
 use super::caller::Caller;
 use super::head::ResponseHead;
 use super::headers::{Headers, items};
 use super::idempotency_key::IdempotencyKey;
 use super::layer::Settings;
-use super::replay::stored::{self, ReplayCookies, StoredResponse};
-use super::request::{DEFAULT_BODY_LIMIT, RequestHead};
+use super::request::{DEFAULT_BODY_LIMIT, HeadRef, RequestHasher, RequestHead};
 use super::rewrite::{self, Replacement};
-use super::vary;
+use super::vary::SentHeaders;
 use crate::engine::notes::Noting;
 use crate::engine::{Claim, Outcome, Permit, Settling};
 use crate::guard::{Call, Part};
@@ -55,7 +55,9 @@ impl<'a> Call<'a> {
 /// A request that the layer guards.
 pub(crate) struct Submission {
     layer: Arc<Settings>,
-    head: RequestHead,
+    /// `None` once the body has been hashed too.
+    hasher: Option<RequestHasher>,
+    headers: SentHeaders,
     identity: Identity,
     depth: Depth,
     /// Whether the credentials are an extension, and the request has none.
@@ -96,27 +98,35 @@ pub(crate) trait WholeResponse {
 
     fn replace_body(&mut self, body: Replacement);
 
-    /// A copy, if the body is all there. The response stays as it is.
-    fn copy(&mut self) -> Option<StoredResponse>;
+    /// Shows the whole response to `look`, if the body is all there. The response stays as it is.
+    fn with_whole<T>(&mut self, look: impl FnOnce(&StoredResponse) -> Option<T>) -> Option<T>;
 }
 
 impl Submission {
-    /// Returns `None` if the request is not guarded. `head` is called only if it may be.
+    /// Returns `None` if the request is not guarded. `copy_head` is called only if `skip` needs it.
     pub(crate) fn of<E>(
         layer: &Arc<Settings>,
-        method: &str,
-        headers: Headers<'_>,
+        head: HeadRef<'_>,
         extensions: &dyn Any,
         depth: Option<Depth>,
-        head: impl FnOnce() -> Result<RequestHead, E>,
+        copy_head: impl FnOnce() -> Result<RequestHead, E>,
     ) -> Result<Option<Self>, E> {
-        let Some(identity) = Identity::of(layer, method, headers, extensions) else { return Ok(None) };
-        let head = head()?;
-        if layer.skips.iter().any(|skip| skip(&head)) {
-            return Ok(None);
+        let Some(identity) = Identity::of(layer, head.method, head.headers, extensions) else { return Ok(None) };
+        if !layer.skips.is_empty() {
+            let head = copy_head()?;
+            if layer.skips.iter().any(|skip| skip(&head)) {
+                return Ok(None);
+            }
         }
-        let lacks_extension = layer.credentials.as_ref().is_some_and(|named| named.lacks_extension(extensions));
-        Ok(Some(Self { layer: Arc::clone(layer), head, identity, depth: depth.unwrap_or_default(), lacks_extension }))
+        Ok(Some(Self {
+            layer: Arc::clone(layer),
+            // The guard's own algorithm, which in memory is faster than one that every node must share.
+            hasher: Some(RequestHasher::new(head, &layer.requests.vary, layer.guard.0.algorithm)),
+            headers: SentHeaders::copy(head.headers),
+            identity,
+            depth: depth.unwrap_or_default(),
+            lacks_extension: layer.credentials.as_ref().is_some_and(|named| named.lacks_extension(extensions)),
+        }))
     }
 
     /// For the request's extensions, where a layer further in finds it.
@@ -126,10 +136,10 @@ impl Submission {
 
     /// Reads the body and only then claims the key, so that a slow upload holds none. `None` lets it pass unguarded.
     pub(crate) async fn admit<B: Body<Data = Bytes, Error: Error + 'static> + Unpin>(
-        &self,
+        &mut self,
         body: &mut ReadAhead<B>,
     ) -> Result<Option<Permit>, Answer> {
-        let arrived = Instant::now();
+        let arrived = matches!(self.identity, Identity::Post(..)).then(Instant::now);
         let request = self.read(body).await.map_err(|rejection| {
             observe::refusal(self.name(), &rejection);
             Answer::Refusal(rejection)
@@ -138,19 +148,19 @@ impl Submission {
             observe::debug(self.name(), "unguarded");
             return Ok(None);
         };
-        self.claim(&request, arrived.elapsed()).await.map(Some).map_err(|rejection| self.answer(&rejection))
+        let upload = arrived.map_or(Duration::ZERO, |arrived| arrived.elapsed());
+        self.claim(&request, upload).await.map(Some).map_err(|rejection| self.answer(&rejection))
     }
 
     async fn read<B: Body<Data = Bytes, Error: Error + 'static> + Unpin>(
-        &self,
+        &mut self,
         body: &mut ReadAhead<B>,
     ) -> Result<Option<Digest>, Rejection> {
-        let settings = &self.layer.requests;
         if let Identity::Key(_, key) | Identity::AnonymousKey(key) = &self.identity {
             key.check()?;
         }
-        match body.read(settings.body_limit.unwrap_or(DEFAULT_BODY_LIMIT)).await {
-            Ok(body) => self.head.digest(&body, &settings.vary).map(Some),
+        match body.read(self.layer.requests.body_limit.unwrap_or(DEFAULT_BODY_LIMIT)).await {
+            Ok(body) => self.hasher.take().expect("a request is read once").finish(&body).map(Some),
             // A client that sent no key was promised nothing.
             Err(Reason::BodyTooLarge) if matches!(self.identity, Identity::Post(..)) => Ok(None),
             Err(reason) => Err(reason.into()),
@@ -180,7 +190,7 @@ impl Submission {
     }
 
     fn answer(&self, rejection: &Rejection) -> Answer {
-        let fitting = |stored| vary::check(stored, Headers(&self.head.headers), self.layer.guard.0.algorithm);
+        let fitting = |stored| self.headers.check(stored, self.layer.guard.0.algorithm);
         match rejection.response().and_then(fitting) {
             Some(stored) => Answer::Replay(stored.into()),
             None => Answer::Refusal(rejection.without_result()),
@@ -189,7 +199,7 @@ impl Submission {
 
     /// Awaits the inner service, and settles the permit by what it gives. `status_of` tells how an error will be sent.
     pub(crate) async fn run<R: WholeResponse, E>(
-        self,
+        &self,
         permit: Option<Permit>,
         inner: impl Future<Output = Result<R, E>>,
         status_of: fn(&E) -> StatusCode,
@@ -226,21 +236,16 @@ impl Submission {
                  response will not be replayed. The `RepeatSubmitLayer` may be outside authentication; it goes inside."
             );
         }
-        permit.succeed_saving(|| {
-            let mut copy = response.copy()?;
-            // A browser threw the first response away, with its cookies, when it sent the second request.
-            if matches!(self.identity, Identity::Post(..)) {
-                copy.extensions_mut().insert(ReplayCookies);
-            }
-            stored::save(&vary::stamp(copy, Headers(&self.head.headers), self.layer.guard.0.algorithm)?)
-        })
+        // A browser threw the first response away, with its cookies, when it sent the second request.
+        let with_cookies = matches!(self.identity, Identity::Post(..));
+        let save = |whole: &StoredResponse| self.headers.save(whole, with_cookies, self.layer.guard.0.algorithm);
+        permit.succeed_saving(|| response.with_whole(save))
     }
 }
 
 impl Identity {
     fn of(layer: &Settings, method: &str, headers: Headers<'_>, extensions: &dyn Any) -> Option<Self> {
-        let is_on = layer.idempotency_keys || layer.identical_posts.is_some();
-        if !is_on || !matches!(method, "POST" | "PUT" | "PATCH" | "DELETE") || is_stream(headers) {
+        if !layer.guards_requests() || !matches!(method, "POST" | "PUT" | "PATCH" | "DELETE") || is_stream(headers) {
             return None;
         }
         let caller =
@@ -252,16 +257,6 @@ impl Identity {
             }),
             key if method == "POST" && layer.identical_posts.is_some() => Some(Self::Post(caller()?, key)),
             _ => None,
-        }
-    }
-}
-
-impl Answer {
-    /// Makes `head` that of the answer, and returns the body that goes with it.
-    pub(crate) fn write(&self, head: &mut impl ResponseHead) -> Bytes {
-        match self {
-            Self::Replay(response) => stored::write(response, head),
-            Self::Refusal(rejection) => rejection.write(head),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Methods and URLs as key parts. The host is left out, since one request may reach two nodes under two names.
 
 use std::borrow::Cow;
+use std::mem;
 
+use memchr::{memchr_iter, memchr2};
 use percent_encoding::percent_decode;
 
 use crate::key::keyed_by;
@@ -28,19 +30,37 @@ pub(crate) fn target<'a>(path: &'a str, query: Option<&'a str>) -> (Vec<Cow<'a, 
 
 /// The fields of a query or a form, decoded and sorted by name. Those of one name are a list, and keep their order.
 pub(crate) fn fields(encoded: &[u8]) -> Fields<'_> {
-    let fields = encoded.split(|byte| *byte == b'&').filter(|field| !field.is_empty()).map(|field| {
-        let mut halves = field.splitn(2, |byte| *byte == b'=').map(decode);
-        (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
-    });
-    let mut fields: Fields = fields.collect();
+    let mut fields: Fields = encoded_fields(encoded).map(|(name, value)| (decode(name), decode(value))).collect();
     fields.sort_by(|a, b| a.0.cmp(&b.0));
     fields
 }
 
+/// The names and values of a query or a form, as they were sent.
+pub(super) fn encoded_fields(encoded: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let ends = memchr_iter(b'&', encoded).chain([encoded.len()]);
+    let fields = ends.scan(0, |start, end| Some(&encoded[mem::replace(start, end + 1)..end]));
+    fields.filter(|field| !field.is_empty()).map(|field| {
+        let mut halves = field.splitn(2, |byte| *byte == b'=');
+        (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
+    })
+}
+
 fn decode(text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.contains(&b'+') {
-        return percent_decode(text).into();
+    if memchr2(b'+', b'%', text).is_none() {
+        return text.into();
     }
-    let spaced: Vec<u8> = text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-    percent_decode(&spaced).collect()
+    let mut decoded = Vec::with_capacity(text.len());
+    decode_into(text, &mut decoded);
+    decoded.into()
+}
+
+/// Appends a field's name or value, decoded.
+pub(super) fn decode_into(text: &[u8], output: &mut Vec<u8>) {
+    output.reserve(text.len());
+    for (index, word) in text.split(|byte| *byte == b'+').enumerate() {
+        if index > 0 {
+            output.push(b' ');
+        }
+        percent_decode(word).for_each(|byte| output.push(byte));
+    }
 }

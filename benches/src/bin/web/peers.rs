@@ -96,7 +96,11 @@ fn axum_idempotent<S: SessionStore>(store: S) -> Vec<Contestant> {
         |route: MethodRouter| route.layer::<_, Infallible>(sessions.clone()).layer(CookieManagerLayer::new());
     let hashing = IdempotentOptions::new(DAY_SECONDS);
     let contestant = |options| {
-        Contestant::new(in_session(plain().layer(IdempotentLayer::<S>::new(options))), in_session(plain()), Traffic::First)
+        Contestant::new(
+            in_session(plain().layer(IdempotentLayer::<S>::new(options))),
+            in_session(plain()),
+            Traffic::First,
+        )
     };
     vec![contestant(hashing.clone()), contestant(hashing.use_idempotency_key_header(None, true))]
 }

@@ -17,9 +17,9 @@ impl<E: FromRequest + 'static> FromRequest for AsSent<E> {
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
         let (request, mut body) = (request.clone(), body::take(request, payload));
         let settings = request.extensions().get::<Arc<RequestSettings>>().cloned();
+        let hasher = AsSent::hasher(head::of_request(&request), settings.as_deref());
         Box::pin(async move {
-            let sent =
-                AsSent::read(&head::of_request(&request)?, &mut body, settings.as_deref(), DEFAULT_BODY_LIMIT).await?;
+            let sent = AsSent::read(hasher, &mut body, settings.as_deref(), DEFAULT_BODY_LIMIT).await?;
             let extractor = E::from_request(&request, &mut body::into_payload(body)).await.map_err(Into::into)?;
             Ok(sent.wrap(extractor))
         })

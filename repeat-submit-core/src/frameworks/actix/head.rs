@@ -6,7 +6,8 @@ use actix_web::{HttpRequest, HttpResponse};
 
 use crate::rejection::{Reason, Rejection};
 use crate::web::head::ResponseHead;
-use crate::web::headers::HeaderSource;
+use crate::web::headers::{HeaderSource, Headers, Values};
+use crate::web::request::HeadRef;
 use crate::web::{Problem, RequestHead};
 
 const SAME_RULES: &str = "both versions of `http` accept the same statuses and headers";
@@ -19,8 +20,14 @@ pub(super) fn from_status(status: StatusCode) -> http::StatusCode {
     http::StatusCode::from_u16(status.as_u16()).expect(SAME_RULES)
 }
 
+pub(super) fn of_request(request: &HttpRequest) -> HeadRef<'_> {
+    let (target, headers) = (request.uri(), Headers(request.headers()));
+    let (host, path, query) = (target.host(), target.path(), target.query());
+    HeadRef { method: request.method().as_str(), host, path, query, headers }
+}
+
 /// Fails if the newer version of `http` does not accept some part of it, such as a path that is not UTF-8.
-pub(super) fn of_request(request: &HttpRequest) -> Result<RequestHead, Rejection> {
+pub(super) fn copy(request: &HttpRequest) -> Result<RequestHead, Rejection> {
     let mut head = http::Request::builder().method(request.method().as_str()).uri(request.uri().to_string());
     for (name, value) in request.headers() {
         head = head.header(name.as_str(), value.as_bytes());
@@ -31,8 +38,12 @@ pub(super) fn of_request(request: &HttpRequest) -> Result<RequestHead, Rejection
 }
 
 impl HeaderSource for HeaderMap {
-    fn raw_values(&self, name: &str) -> Vec<&[u8]> {
+    fn raw_values(&self, name: &str) -> Values<'_> {
         self.get_all(name).map(HeaderValue::as_bytes).collect()
+    }
+
+    fn visit<'a>(&'a self, visit: &mut dyn FnMut(&'a str, &'a [u8])) {
+        self.iter().for_each(|(name, value)| visit(name.as_str(), value.as_bytes()));
     }
 }
 

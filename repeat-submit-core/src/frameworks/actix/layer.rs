@@ -15,8 +15,9 @@ use crate::web::head::ResponseHead;
 use crate::web::headers::Headers;
 use crate::web::layer::RepeatSubmitLayer;
 use crate::web::page::Page;
+use crate::web::replay::stored;
 use crate::web::rewrite::{Replacement, rewrite};
-use crate::web::submission::{Submission, WholeResponse};
+use crate::web::submission::{Answer, Submission, WholeResponse};
 use crate::web::{CustomRefusal, SaveResponse, StoredResponse};
 
 type Answering<B> = Pin<Box<dyn Future<Output = Result<ServiceResponse<EitherBody<B>>, Error>>>>;
@@ -61,11 +62,9 @@ where
         if let Some(settings) = layer.request_settings() {
             request.extensions_mut().insert(settings);
         }
-        let headers = Headers(request.headers());
-        let page = Page::wanted_by(headers);
-        let head = || head::of_request(request.request());
-        let depth = request.extensions().get().copied();
-        let submission = Submission::of(layer, request.method().as_str(), headers, &*request.extensions(), depth, head);
+        let page = Page::wanted_by(Headers(request.headers()));
+        let (head, depth) = (head::of_request(request.request()), request.extensions().get().copied());
+        let submission = Submission::of(layer, head, &*request.extensions(), depth, || head::copy(request.request()));
         match submission {
             Ok(Some(submission)) => {
                 let response = guard(submission, Rc::clone(&self.inner), request);
@@ -104,7 +103,11 @@ impl<S> RepeatSubmitMiddleware<S> {
     }
 }
 
-async fn guard<S, B>(submission: Submission, inner: Rc<S>, request: ServiceRequest) -> Result<ServiceResponse, Error>
+async fn guard<S, B>(
+    mut submission: Submission,
+    inner: Rc<S>,
+    request: ServiceRequest,
+) -> Result<ServiceResponse, Error>
 where
     S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error>,
     B: MessageBody + 'static,
@@ -113,7 +116,13 @@ where
     let mut body = body::take(&request, &mut payload);
     let permit = match submission.admit(&mut body).await {
         Ok(permit) => permit,
-        Err(answer) => return Ok(ServiceResponse::new(request, respond(|head| answer.write(head)))),
+        Err(answer) => {
+            let response = respond(|head| match answer {
+                Answer::Replay(response) => stored::write(&response, head),
+                Answer::Refusal(rejection) => rejection.write(head),
+            });
+            return Ok(ServiceResponse::new(request, response));
+        }
     };
     request.extensions_mut().insert(submission.inner_depth());
     let request = ServiceRequest::from_parts(request, body::into_payload(body));
@@ -130,8 +139,8 @@ impl WholeResponse for ServiceResponse {
         body::replace(self.response_mut(), BoxBody::new(body.data));
     }
 
-    fn copy(&mut self) -> Option<StoredResponse> {
-        self.response_mut().save()
+    fn with_whole<T>(&mut self, look: impl FnOnce(&StoredResponse) -> Option<T>) -> Option<T> {
+        look(&self.response_mut().save()?)
     }
 }
 

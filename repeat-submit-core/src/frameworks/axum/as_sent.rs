@@ -16,10 +16,11 @@ impl<S: Send + Sync, E: FromRequest<S>> FromRequest<S> for AsSent<E> {
     type Rejection = Response;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
-        let (head, settings) = (head_of(&request), request.extensions().get::<Arc<RequestSettings>>().cloned());
+        let settings = request.extensions().get::<Arc<RequestSettings>>().cloned();
+        let hasher = AsSent::hasher(head_of(&request), settings.as_deref());
         // axum's own limit takes the place of our default, so that an application sets it in one place.
         let mut request = request.with_limited_body().map(ReadAhead::new);
-        let sent = AsSent::read(&head, request.body_mut(), settings.as_deref(), usize::MAX).await?;
+        let sent = AsSent::read(hasher, request.body_mut(), settings.as_deref(), usize::MAX).await?;
         let extractor = E::from_request(request.map(Body::new), state).await.map_err(IntoResponse::into_response)?;
         Ok(sent.wrap(extractor))
     }

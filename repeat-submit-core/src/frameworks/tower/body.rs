@@ -11,7 +11,7 @@ use http_body::{Body, Frame, SizeHint};
 
 use crate::web::body::ReadAhead;
 use crate::web::head::ResponseHead;
-use crate::web::replay::stored::{self, StoredResponse};
+use crate::web::replay::stored::StoredResponse;
 use crate::web::rewrite::Replacement;
 use crate::web::submission::WholeResponse;
 
@@ -28,6 +28,7 @@ pin_project_lite::pin_project! {
     enum Kind<B: Body> {
         Untouched { #[pin] body: B },
         Read { body: Box<ReadAhead<Pin<Box<B>>>> },
+        Whole { data: Bytes },
     }
 }
 
@@ -50,7 +51,7 @@ impl<B: Body<Data = Bytes>> Default for ResponseBody<B> {
 
 impl<B: Body<Data = Bytes>> From<Bytes> for ResponseBody<B> {
     fn from(data: Bytes) -> Self {
-        Self::read(ReadAhead::whole(data, None))
+        Self { kind: Kind::Whole { data } }
     }
 }
 
@@ -63,14 +64,22 @@ impl<B: Body<Data = Bytes>> WholeResponse for Response<ResponseBody<B>> {
         *self.body_mut() = ResponseBody::read(ReadAhead::whole(body.data, body.trailers));
     }
 
-    fn copy(&mut self) -> Option<StoredResponse> {
-        let mut body = match mem::take(self.body_mut()).kind {
+    fn with_whole<T>(&mut self, look: impl FnOnce(&StoredResponse) -> Option<T>) -> Option<T> {
+        let (head, body) = mem::take(self).into_parts();
+        let mut body = match body.kind {
             Kind::Untouched { body } => ReadAhead::new(Box::pin(body)),
             Kind::Read { body } => *body,
+            Kind::Whole { data } => ReadAhead::whole(data, None),
         };
-        let data = body.copy(self.headers().contains_key(CONTENT_ENCODING));
-        *self.body_mut() = ResponseBody::read(body);
-        Some(stored::copy(self, data?))
+        let Some(data) = body.copy(head.headers.contains_key(CONTENT_ENCODING)) else {
+            *self = Self::from_parts(head, ResponseBody::read(body));
+            return None;
+        };
+        // The head is lent, since a copy of its headers would cost more than the rest of this.
+        let whole = StoredResponse::from_parts(head, data);
+        let seen = look(&whole);
+        *self = whole.map(ResponseBody::from);
+        seen
     }
 }
 
@@ -82,6 +91,7 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         match self.project().kind.project() {
             KindProjection::Untouched { body } => body.poll_frame(cx),
             KindProjection::Read { body } => Pin::new(body).poll_frame(cx),
+            KindProjection::Whole { data } => Poll::Ready((!data.is_empty()).then(|| Ok(Frame::data(mem::take(data))))),
         }
     }
 
@@ -89,6 +99,7 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         match &self.kind {
             Kind::Untouched { body } => body.is_end_stream(),
             Kind::Read { body } => body.is_end_stream(),
+            Kind::Whole { data } => data.is_empty(),
         }
     }
 
@@ -96,6 +107,7 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         match &self.kind {
             Kind::Untouched { body } => body.size_hint(),
             Kind::Read { body } => body.size_hint(),
+            Kind::Whole { data } => SizeHint::with_exact(data.len() as u64),
         }
     }
 }

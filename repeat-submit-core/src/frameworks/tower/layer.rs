@@ -16,14 +16,14 @@ use tower_service::Service;
 
 use super::ResponseBody;
 use crate::engine::Abandoned;
-use crate::frameworks::head_of;
+use crate::frameworks::{head_of, target_of};
+use crate::web::RequestHead;
 use crate::web::body::ReadAhead;
 use crate::web::headers::Headers;
 use crate::web::layer::{RepeatSubmitLayer, Settings, Wrapped};
 use crate::web::page::Page;
-use crate::web::problem;
 use crate::web::rewrite::rewrite;
-use crate::web::submission::{Submission, WholeResponse};
+use crate::web::submission::{Answer, Submission, WholeResponse};
 
 impl<S> Layer<S> for RepeatSubmitLayer {
     type Service = RepeatSubmitService<S>;
@@ -64,11 +64,8 @@ where
         if let Some(settings) = layer.request_settings() {
             request.extensions_mut().insert(settings);
         }
-        let (headers, extensions) = (Headers(request.headers()), request.extensions());
-        let page = Page::wanted_by(headers);
-        let head = || Ok::<_, Infallible>(head_of(&request));
-        let Ok(submission) =
-            Submission::of(&layer, request.method().as_str(), headers, extensions, extensions.get().copied(), head);
+        let page = Page::wanted_by(Headers(request.headers()));
+        let submission = layer.guards_requests().then(|| submission_of(&layer, &request)).flatten();
         let inner = match submission {
             None => Inner::Passed { future: self.inner.call(request) },
             Some(submission) => {
@@ -81,19 +78,37 @@ where
     }
 }
 
-async fn guard<S, B>(submission: Submission, mut inner: S, request: Request<AnyBody>) -> Answered<B, S::Error>
+fn submission_of(layer: &Arc<Settings>, request: &Request<AnyBody>) -> Option<Submission> {
+    let copy_head = || {
+        let (method, uri, headers) = (request.method().clone(), target_of(request).clone(), request.headers().clone());
+        Ok::<_, Infallible>(RequestHead { method, uri, headers })
+    };
+    let extensions = request.extensions();
+    let Ok(submission) = Submission::of(layer, head_of(request), extensions, extensions.get().copied(), copy_head);
+    submission
+}
+
+// Not an `async fn`, whose future would hold each argument twice.
+fn guard<S, B>(
+    mut submission: Submission,
+    mut inner: S,
+    request: Request<AnyBody>,
+) -> impl Future<Output = Answered<B, S::Error>>
 where
     S: Service<Request<AnyBody>, Response = Response<B>>,
     B: Body<Data = Bytes>,
 {
     let mut request = request.map(ReadAhead::new);
-    let permit = match submission.admit(request.body_mut()).await {
-        Ok(permit) => permit,
-        Err(answer) => return Ok(problem::respond(|head| answer.write(head))),
-    };
-    request.extensions_mut().insert(submission.inner_depth());
-    let response = async move { Ok(inner.call(request.map(AnyBody::new)).await?.map(ResponseBody::original)) };
-    submission.run(permit, response, |_| StatusCode::INTERNAL_SERVER_ERROR).await
+    async move {
+        let permit = match submission.admit(request.body_mut()).await {
+            Ok(permit) => permit,
+            Err(Answer::Replay(response)) => return Ok(response.map(ResponseBody::from)),
+            Err(Answer::Refusal(rejection)) => return Ok(rejection.into()),
+        };
+        request.extensions_mut().insert(submission.inner_depth());
+        let response = async move { Ok(inner.call(request.map(AnyBody::new)).await?.map(ResponseBody::original)) };
+        submission.run(permit, response, |_| StatusCode::INTERNAL_SERVER_ERROR).await
+    }
 }
 
 type Answered<B, E> = Result<Response<ResponseBody<B>>, E>;

@@ -7,6 +7,7 @@ use axum_core::response::IntoResponse;
 pub use body::ResponseBody;
 pub use layer::{RepeatSubmitService, ResponseFuture};
 
+use crate::web::replay::stored;
 use crate::web::submission::WholeResponse;
 use crate::web::{CustomRefusal, StoredResponse};
 
@@ -15,6 +16,8 @@ pub enum Tower {}
 
 impl<R: IntoResponse> CustomRefusal<Tower> for R {
     fn render(self) -> Option<StoredResponse> {
-        self.into_response().map(ResponseBody::original).copy()
+        self.into_response()
+            .map(ResponseBody::original)
+            .with_whole(|whole| Some(stored::copy(whole, whole.body().clone())))
     }
 }

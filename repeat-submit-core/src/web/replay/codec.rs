@@ -12,7 +12,7 @@ use crate::replay::{self, ReplayValue, encoding};
 use crate::saved::{Encoding, Saved};
 
 pub(crate) fn save(response: &mut impl SaveResponse) -> Option<Saved> {
-    stored::save(&response.save()?)
+    stored::save(&response.save()?, false)
 }
 
 /// The value that `bytes` hold, if it would be sent as they were.

@@ -5,13 +5,13 @@
 
 use std::collections::HashMap;
 
+use memchr::memchr2_iter;
 use serde_json::Value;
 
 /// The document with its floats as they were written, or `None` if `serde_json` reads them so by itself.
 pub(super) fn read_exactly(json: &[u8]) -> Option<Value> {
     // A word inside a string may pass for a number here. That does no harm, since every replay is checked.
-    let words = json.split(|byte| !matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'e'));
-    let corrections: HashMap<u64, f64> = words.filter_map(correction).collect();
+    let corrections: HashMap<u64, f64> = floats(json).filter_map(correction).collect();
     if corrections.is_empty() {
         return None;
     }
@@ -20,9 +20,23 @@ pub(super) fn read_exactly(json: &[u8]) -> Option<Value> {
     Some(value)
 }
 
+/// The words in which a point or an exponent follows a digit.
+fn floats(json: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let is_in_number = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'+' | b'e');
+    let mut end = 0;
+    memchr2_iter(b'.', b'e', json).filter_map(move |mark| {
+        if mark < end || !json[..mark].last()?.is_ascii_digit() {
+            return None;
+        }
+        let start = mark - json[..mark].iter().rev().take_while(is_in_number).count();
+        end = mark + json[mark..].iter().take_while(is_in_number).count();
+        Some(&json[start..end])
+    })
+}
+
 /// The bits that `serde_json` makes of `word`, and its true value, if they differ.
 fn correction(word: &[u8]) -> Option<(u64, f64)> {
-    let word = str::from_utf8(word).ok().filter(|word| word.contains(['.', 'e']))?;
+    let word = str::from_utf8(word).ok()?;
     let (exact, read): (f64, f64) = (word.parse().ok()?, serde_json::from_str(word).ok()?);
     (read.to_bits() != exact.to_bits()).then_some((read.to_bits(), exact))
 }

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_TYPE, SET_COOKIE};
 use http::{HeaderMap, HeaderName, Response};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::replay::encoding;
@@ -39,15 +40,27 @@ const NEVER_KEPT: [&str; 11] = [
     "upgrade",
 ];
 
-pub(crate) fn save(response: &StoredResponse) -> Option<Saved> {
+/// Cookies are left out, unless `with_cookies` or the response itself asks for them.
+pub(crate) fn save(response: &StoredResponse, with_cookies: bool) -> Option<Saved> {
     // An upgrade belongs to its connection.
     if response.status().is_informational() {
         return None;
     }
-    let keeps_cookies = response.extensions().get::<ReplayCookies>().is_some();
+    let keeps_cookies = with_cookies || response.extensions().get::<ReplayCookies>().is_some();
     let headers = kept(response.headers()).filter(|(name, _)| keeps_cookies || *name != SET_COOKIE);
-    let headers: Vec<_> = headers.map(|(name, value)| (name.as_str(), Bytes::copy_from_slice(value))).collect();
-    Some(Saved::new(Encoding::Response, encoding::encode(&(response.status().as_u16(), headers, response.body()))?))
+    let headers: Vec<_> = headers.map(|(name, value)| (name.as_str(), Binary(value))).collect();
+    let encoded =
+        encoding::encode_sized(&(response.status().as_u16(), headers, response.body()), 256 + response.body().len());
+    Some(Saved::new(Encoding::Response, encoded?))
+}
+
+/// By itself, a slice of bytes would be encoded as a list of numbers.
+struct Binary<'a>(&'a [u8]);
+
+impl Serialize for Binary<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
 }
 
 /// A copy of `response`, whose body is `body`.
@@ -62,12 +75,14 @@ pub(crate) fn copy<B>(response: &Response<B>, body: Bytes) -> StoredResponse {
 
 /// The headers come back with the mark of a replay.
 pub(crate) fn decode(bytes: &[u8]) -> Option<StoredResponse> {
-    let (status, headers, body): (u16, Vec<(String, Bytes)>, Bytes) = encoding::decode(bytes)?;
-    let mut response = Response::builder().status(status);
+    let (status, headers, body): (u16, Vec<(&str, &[u8])>, &[u8]) = encoding::decode(bytes)?;
+    let mut response = StoredResponse::new(Bytes::copy_from_slice(body));
+    *response.status_mut() = status.try_into().ok()?;
     for (name, value) in headers {
-        response = response.header(name, &value[..]);
+        response.headers_mut().try_append(HeaderName::try_from(name).ok()?, value.try_into().ok()?).ok()?;
     }
-    response.header(REPLAYED.0, REPLAYED.1).body(body).ok()
+    response.headers_mut().try_append(REPLAYED.0, REPLAYED.1).ok()?;
+    Some(response)
 }
 
 /// Makes `head` that of `stored`, and returns the body that goes with it. Unrelated headers stay.

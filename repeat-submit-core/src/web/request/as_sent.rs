@@ -3,12 +3,13 @@
 use std::error::Error;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 use http_body::Body;
 
-use super::{RequestHead, RequestSettings};
-use crate::key::{Digest, keyed_by};
+use super::{HeadRef, RequestHasher, RequestSettings};
+use crate::key::{Algorithm, Digest, keyed_by};
 use crate::probe::kind::{Extractor, SharedExtractor};
 use crate::probe::role::RequestContent;
 use crate::rejection::Rejection;
@@ -59,15 +60,22 @@ impl<E> AsSent<E> {
 }
 
 impl AsSent<()> {
+    /// Begins a digest that is the same on every node, since the guard that will be given it is not known yet.
+    pub(crate) fn hasher(head: HeadRef<'_>, settings: Option<&RequestSettings>) -> RequestHasher {
+        static ALGORITHM: LazyLock<Algorithm> =
+            LazyLock::new(|| Algorithm::stable("repeat-submit request v1", "", &[]));
+        RequestHasher::new(head, settings.map_or(&[], |settings| &settings.vary), *ALGORITHM)
+    }
+
     /// Reads `body` ahead of the extractor, which [`wrap`](Self::wrap) then takes.
     pub(crate) async fn read<B: Body<Data = Bytes, Error: Error + 'static> + Unpin>(
-        head: &RequestHead,
+        hasher: RequestHasher,
         body: &mut ReadAhead<B>,
         settings: Option<&RequestSettings>,
         default_limit: usize,
     ) -> Result<Self, Rejection> {
         let body = body.read(settings.and_then(|settings| settings.body_limit).unwrap_or(default_limit)).await?;
-        Ok(Self { extractor: (), request: head.digest(&body, settings.map_or(&[], |settings| &settings.vary))? })
+        Ok(Self { extractor: (), request: hasher.finish(&body)? })
     }
 
     pub(crate) fn wrap<E>(self, extractor: E) -> AsSent<E> {

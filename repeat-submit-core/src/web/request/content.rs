@@ -2,56 +2,86 @@
 
 use mime::Mime;
 
-use super::{json, multipart};
-use crate::key::{KeyPart, KeyWriter};
-use crate::web::headers::Headers;
-use crate::web::uri;
+use super::canonical::Canonical;
+use super::{form, json, multipart};
 
-pub(super) fn write(headers: Headers<'_>, body: &[u8], key: &mut KeyWriter) {
-    let declared: Vec<_> = headers.values("content-type").collect();
-    let Some(media_type) = parse(&declared) else {
-        key.variant("untyped");
-        return (declared, body).write_key(key);
-    };
-    let is_plain = headers.values("content-encoding").next().is_none()
-        && media_type.get_param(mime::CHARSET).is_none_or(|charset| charset == mime::UTF_8);
+/// How a body is to be read.
+pub(super) enum Content {
+    Bytes,
+    Json,
+    Form,
+    Multipart { boundary: String },
+}
 
-    if !is_plain || write_parsed(&media_type, body, key).is_none() {
-        key.variant("bytes");
-        (spelled(&media_type, &[]), body).write_key(key);
+impl Content {
+    /// Writes the media type, given the values of `Content-Type`.
+    pub(super) fn declared<'a>(
+        values: impl Iterator<Item = &'a [u8]> + Clone,
+        is_encoded: bool,
+        output: &mut Canonical,
+    ) -> Self {
+        let mut rest = values.clone();
+        let only = rest.next().filter(|_| rest.next().is_none());
+        // The commonest types are spelled as the parser would spell them, and it would take longer than a short body.
+        let (name, content) = match only.filter(|_| !is_encoded) {
+            Some(name @ b"application/json") => (name, Self::Json),
+            Some(name @ b"application/x-www-form-urlencoded") => (name, Self::Form),
+            _ => {
+                if let Some(media_type) = only.and_then(|only| str::from_utf8(only).ok()?.parse().ok()) {
+                    return Self::parsed(&media_type, is_encoded, output);
+                }
+                output.list(values, Canonical::piece);
+                output.piece(b"");
+                return Self::Bytes;
+            }
+        };
+        output.count(0);
+        output.piece(name);
+        content
     }
-}
 
-fn parse(declared: &[&[u8]]) -> Option<Mime> {
-    let [only] = declared else { return None };
-    str::from_utf8(only).ok()?.parse().ok()
-}
-
-/// Writes nothing if the body is of another type, or does not parse.
-fn write_parsed(media_type: &Mime, body: &[u8], key: &mut KeyWriter) -> Option<()> {
-    // The character set is UTF-8 by now, whether or not that is said.
-    let spelled = spelled(media_type, &[mime::CHARSET, mime::BOUNDARY]);
-    if media_type.subtype() == mime::JSON || media_type.suffix() == Some(mime::JSON) {
-        let json = json::canonical(body)?;
-        key.variant("json");
-        (spelled, json).write_key(key);
-    } else if media_type.subtype() == mime::WWW_FORM_URLENCODED {
-        key.variant("form");
-        (spelled, uri::fields(body)).write_key(key);
-    } else if media_type.type_() == mime::MULTIPART {
-        let pieces = multipart::split(body, media_type.get_param(mime::BOUNDARY)?.as_str())?;
-        key.variant("multipart");
-        (spelled, pieces).write_key(key);
-    } else {
-        return None;
+    /// The parser has removed quotes, and lowered whatever has no case.
+    fn parsed(media_type: &Mime, is_encoded: bool, output: &mut Canonical) -> Self {
+        let content = if is_encoded || media_type.get_param(mime::CHARSET).is_some_and(|set| set != mime::UTF_8) {
+            Self::Bytes
+        } else if media_type.subtype() == mime::JSON || media_type.suffix() == Some(mime::JSON) {
+            Self::Json
+        } else if media_type.subtype() == mime::WWW_FORM_URLENCODED {
+            Self::Form
+        } else if let Some(boundary) = media_type.get_param(mime::BOUNDARY)
+            && media_type.type_() == mime::MULTIPART
+        {
+            Self::Multipart { boundary: boundary.as_str().to_owned() }
+        } else {
+            Self::Bytes
+        };
+        // The character set of a body that is parsed is UTF-8, whether or not that is said.
+        let matters = |name| matches!(content, Self::Bytes) || name != mime::CHARSET && name != mime::BOUNDARY;
+        let mut parameters: Vec<_> = media_type.params().filter(|(name, _)| matters(*name)).collect();
+        parameters.sort_by_key(|(name, _)| name.as_str());
+        output.list(parameters, |output, (name, value)| {
+            output.piece(name.as_str().as_bytes());
+            output.piece(value.as_str().as_bytes());
+        });
+        output.piece(media_type.essence_str().as_bytes());
+        content
     }
-    Some(())
-}
 
-/// The type and its parameters, sorted. The parser has removed quotes, and lowered whatever has no case.
-fn spelled<'a>(media_type: &'a Mime, left_out: &[mime::Name<'_>]) -> (&'a str, Vec<(&'a str, &'a str)>) {
-    let parameters = media_type.params().filter(|(name, _)| !left_out.iter().any(|other| other.as_str() == *name));
-    let mut parameters: Vec<_> = parameters.map(|(name, value)| (name.as_str(), value.as_str())).collect();
-    parameters.sort_by_key(|(name, _)| *name);
-    (media_type.essence_str(), parameters)
+    pub(super) fn write(&self, body: &[u8], output: &mut Canonical) {
+        let start = output.bytes.len();
+        let parsed = match self {
+            Self::Bytes => None,
+            Self::Json => json::write(body, output),
+            Self::Form => form::write(body, output),
+            Self::Multipart { boundary } => multipart::write(body, boundary, output),
+        };
+        if parsed.is_none() {
+            output.bytes.truncate(start);
+            output.piece(body);
+            // The same bytes hold other parts under another boundary.
+            output.piece(if let Self::Multipart { boundary } = self { boundary.as_bytes() } else { b"" });
+        }
+        output.count(output.bytes.len() - start);
+        output.bytes.push(parsed.is_some().into());
+    }
 }

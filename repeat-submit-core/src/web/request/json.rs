@@ -1,118 +1,253 @@
 //! One spelling for JSON that differs only in spacing, escapes and the order of members.
 //!
-//! `serde_json` checks the syntax and reads the escapes. Its `Value` cannot be used for the rest, since it rounds long
-//! numbers and drops repeated members, and a handler may see both.
+//! `serde_json` cannot do this: it rounds long numbers and drops repeated members, and a handler may see both. So the
+//! syntax (RFC 8259) is checked here, in the same pass.
 
 use std::ops::Range;
 
-use memchr::memchr2;
-use serde::de::IgnoredAny;
+use super::canonical::{Canonical, LONG, Member};
 
 /// The same limit as `serde_json` has.
 const MAX_DEPTH: u8 = 128;
 
-/// The tokens of `json`, with a comma after each string, number and literal, and with members sorted by name.
-pub(super) fn canonical(json: &[u8]) -> Option<Vec<u8>> {
-    serde_json::from_slice::<IgnoredAny>(json).ok()?;
-    let mut copier = Copier { rest: json, output: Vec::with_capacity(json.len()), members: Vec::new() };
+/// Stands before the digest of a long string. No JSON value starts with it.
+const DIGEST: u8 = b'#';
+
+/// Appends `json` without its spaces and needless escapes, with members sorted by name and a comma after each.
+pub(super) fn write(json: &[u8], output: &mut Canonical) -> Option<()> {
+    let mut copier = Copier { json, position: 0, copied: 0, output, members: Vec::new() };
     copier.value(MAX_DEPTH)?;
-    Some(copier.output)
+    copier.peek().is_none().then(|| copier.catch_up())
 }
 
-/// Copies JSON that is known to be valid.
 struct Copier<'a> {
-    rest: &'a [u8],
-    output: Vec<u8>,
+    json: &'a [u8],
+    position: usize,
+    /// What lies between here and `position` needs no change, and is still to be copied. One copy of many tokens is
+    /// faster than one of each.
+    copied: usize,
+    output: &'a mut Canonical,
     /// Those of the objects that are still open.
     members: Vec<Member>,
 }
 
-/// Where a member lies in the output.
-struct Member {
-    name: Range<usize>,
-    end: usize,
-}
-
-impl<'a> Copier<'a> {
+impl Copier<'_> {
+    #[inline(always)]
     fn value(&mut self, depth_left: u8) -> Option<()> {
         match self.peek()? {
+            b'"' => self.string(),
             b'{' => self.object(depth_left.checked_sub(1)?),
             b'[' => self.array(depth_left.checked_sub(1)?),
-            b'"' => self.string(),
-            _ => {
-                let length = self.rest.iter().take_while(|byte| !b",]} \t\r\n".contains(byte)).count();
-                self.copy(length)?;
-                self.output.push(b',');
-                Some(())
-            }
+            b't' => self.literal(b"true"),
+            b'f' => self.literal(b"false"),
+            b'n' => self.literal(b"null"),
+            _ => self.number(),
         }
     }
 
     fn array(&mut self, depth_left: u8) -> Option<()> {
-        self.copy(1)?;
-        while self.peek()? != b']' {
-            self.value(depth_left)?;
+        self.position += 1;
+        if self.token(b']').is_some() {
+            return Some(());
         }
-        self.copy(1)
+        loop {
+            self.value(depth_left)?;
+            if self.token(b',').is_none() {
+                return self.token(b']');
+            }
+        }
     }
 
     fn object(&mut self, depth_left: u8) -> Option<()> {
-        self.copy(1)?;
-        let (start, first) = (self.output.len(), self.members.len());
-        while self.peek()? != b'}' {
-            let name_start = self.output.len();
-            self.string()?;
-            let name = name_start..self.output.len();
-            self.value(depth_left)?;
-            self.members.push(Member { name, end: self.output.len() });
+        self.position += 1;
+        if self.token(b'}').is_some() {
+            return Some(());
         }
-        let members = &mut self.members[first..];
-        let name = |member: &Member| &self.output[member.name.clone()];
-        if !members.is_sorted_by_key(name) {
-            // A stable sort, so that repeated members keep their order.
-            members.sort_by_key(name);
-            let end = self.output.len();
-            for member in members {
-                self.output.extend_from_within(member.name.start..member.end);
-            }
-            self.output.drain(start..end);
-        }
-        self.members.truncate(first);
-        self.copy(1)
-    }
-
-    fn string(&mut self) -> Option<()> {
-        let (mut length, mut has_escapes) = (1, false);
+        let first = self.members.len();
         loop {
-            length += memchr2(b'"', b'\\', self.rest.get(length..)?)? + 1;
-            if self.rest[length - 1] == b'"' {
+            let name = self.name()?;
+            self.token(b':')?;
+            self.value(depth_left)?;
+            let is_last = self.token(b',').is_none();
+            if is_last {
+                // With a comma of its own, the last member can change places like any other.
+                self.catch_up();
+                self.output.bytes.push(b',');
+            }
+            self.members.push(Member::new(name, self.output_position())?);
+            if is_last {
                 break;
             }
-            (length, has_escapes) = (length + 1, true);
         }
-        if has_escapes {
-            let text: String = serde_json::from_slice(self.take(length)?).ok()?;
-            serde_json::to_writer(&mut self.output, &text).ok()?;
+        self.output.sort(&mut self.members[first..]);
+        self.members.truncate(first);
+        self.token(b'}')
+    }
+
+    /// Returns where the name will be in the output.
+    #[inline(always)]
+    fn name(&mut self) -> Option<Range<usize>> {
+        self.peek().filter(|byte| *byte == b'"')?;
+        let start = self.output_position();
+        self.string()?;
+        Some(start..self.output_position())
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Option<()> {
+        let length = plain_length(&self.json[self.position + 1..]) + 2;
+        if length < LONG && self.json.get(self.position + length - 1) == Some(&b'"') {
+            self.position += length;
+            return Some(());
+        }
+        self.rewrite_string(length - 1)
+    }
+
+    /// For a string that is long or has escapes. Its first `plain` bytes, with the opening quote, have none.
+    fn rewrite_string(&mut self, plain: usize) -> Option<()> {
+        self.catch_up();
+        let start = self.output.bytes.len();
+        self.position += plain;
+        let digest = if self.byte(b"\"") {
+            Some(self.output.algorithm.hash(&self.json[self.copied..self.position]))
         } else {
-            self.copy(length)?;
+            while !self.byte(b"\"") {
+                self.catch_up();
+                self.escape()?;
+                self.copied = self.position;
+                self.position += plain_length(&self.json[self.position..]);
+            }
+            self.catch_up();
+            (self.output.bytes.len() - start >= LONG).then(|| self.output.take_digest(start))
+        };
+        if let Some(digest) = digest {
+            self.output.bytes.push(DIGEST);
+            self.output.bytes.extend(digest);
         }
-        self.output.push(b',');
+        self.copied = self.position;
         Some(())
     }
 
-    /// The first byte of the next token. In valid JSON, commas and colons say nothing that the tokens do not.
+    /// Writes the character that an escape stands for. Only a quote and a backslash stay escaped.
+    fn escape(&mut self) -> Option<()> {
+        let &[b'\\', kind] = self.json[self.position..].first_chunk()? else { return None };
+        let letter = if kind == b'u' {
+            let first = self.code_unit()?;
+            match char::from_u32(first.into()) {
+                Some(letter) => letter,
+                None => char::decode_utf16([first, self.code_unit()?]).next()?.ok()?,
+            }
+        } else {
+            self.position += 2;
+            match kind {
+                b'"' | b'\\' | b'/' => kind.into(),
+                b'b' => '\x08',
+                b'f' => '\x0c',
+                b'n' => '\n',
+                b'r' => '\r',
+                b't' => '\t',
+                _ => return None,
+            }
+        };
+        if matches!(letter, '"' | '\\') {
+            self.output.bytes.push(b'\\');
+        }
+        letter.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| self.output.bytes.push(byte));
+        Some(())
+    }
+
+    /// Reads `\uXXXX`.
+    fn code_unit(&mut self) -> Option<u16> {
+        let digits: &[u8; 4] = self.json[self.position..].strip_prefix(b"\\u")?.first_chunk()?;
+        self.position += 6;
+        digits.iter().try_fold(0, |unit, &digit| Some(unit * 16 + char::from(digit).to_digit(16)?))?.try_into().ok()
+    }
+
+    #[inline(always)]
+    fn literal(&mut self, word: &[u8]) -> Option<()> {
+        self.json[self.position..].starts_with(word).then(|| self.position += word.len())
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Option<()> {
+        self.byte(b"-");
+        if !self.byte(b"0") {
+            self.digits()?;
+        }
+        if self.byte(b".") {
+            self.digits()?;
+        }
+        if self.byte(b"eE") {
+            self.byte(b"+-");
+            self.digits()?;
+        }
+        Some(())
+    }
+
+    /// Reads one or more.
+    #[inline(always)]
+    fn digits(&mut self) -> Option<()> {
+        let count = self.json[self.position..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        (count > 0).then(|| self.position += count)
+    }
+
+    /// Reads the next byte if it is one of these.
+    #[inline(always)]
+    fn byte<const N: usize>(&mut self, choices: &[u8; N]) -> bool {
+        let is_next = self.json.get(self.position).is_some_and(|byte| choices.iter().any(|choice| choice == byte));
+        if is_next {
+            self.position += 1;
+        }
+        is_next
+    }
+
+    /// Reads the next token if it is this one.
+    #[inline(always)]
+    fn token(&mut self, token: u8) -> Option<()> {
+        (self.peek()? == token).then(|| self.position += 1)
+    }
+
+    /// The first byte of the next token.
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
-        self.take(self.rest.iter().position(|byte| !b",: \t\r\n".contains(byte))?)?;
-        self.rest.first().copied()
+        let next = *self.json.get(self.position)?;
+        if next > b' ' { Some(next) } else { self.peek_after_spaces() }
     }
 
-    fn copy(&mut self, length: usize) -> Option<()> {
-        let token = self.take(length)?;
-        self.output.extend_from_slice(token);
-        Some(())
+    fn peek_after_spaces(&mut self) -> Option<u8> {
+        self.catch_up();
+        while self.byte(b" \n\r\t") {}
+        self.copied = self.position;
+        self.json.get(self.position).copied()
     }
 
-    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
-        self.rest.split_off(..length)
+    fn catch_up(&mut self) {
+        self.output.bytes.extend_from_slice(&self.json[self.copied..self.position]);
+        self.copied = self.position;
     }
+
+    /// Where the byte at `position` will be in the output.
+    fn output_position(&self) -> usize {
+        self.output.bytes.len() + self.position - self.copied
+    }
+}
+
+/// How many bytes stand before the first quote, backslash or control character.
+#[inline(always)]
+fn plain_length(text: &[u8]) -> usize {
+    const SHORT: usize = 16;
+    text.iter().take(SHORT).position(|&byte| is_special(byte)).unwrap_or_else(|| long_plain_length(text))
+}
+
+fn long_plain_length(text: &[u8]) -> usize {
+    const BLOCK: usize = 64;
+    // With no early exit inside a block, the compiler checks it with vector instructions.
+    let is_plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |found, &byte| found | is_special(byte));
+    let skipped = BLOCK * text.as_chunks().0.iter().take_while(is_plain).count();
+    skipped + text[skipped..].iter().take_while(|&&byte| !is_special(byte)).count()
+}
+
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    (byte == b'"') | (byte == b'\\') | (byte < b' ')
 }

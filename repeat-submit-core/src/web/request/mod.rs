@@ -2,19 +2,20 @@
 //! describes it.
 
 pub(crate) mod as_sent;
+mod canonical;
 mod content;
+mod form;
 mod json;
 mod multipart;
 
-use std::sync::LazyLock;
-
-use http::header::HOST;
+use canonical::{Canonical, LONG};
+use content::Content;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, Method, Uri};
+use percent_encoding::percent_decode;
 
-use super::headers::Headers;
-use super::uri;
-use crate::key::{Algorithm, Digest, KeyPart, KeyWriter, Layout};
+use super::headers::{Headers, Values};
+use crate::key::{Algorithm, Digest};
 use crate::rejection::Rejection;
 
 pub(crate) const DEFAULT_BODY_LIMIT: usize = 2 << 20;
@@ -62,43 +63,80 @@ impl RequestHead {
     pub fn headers(&self) -> &HeaderMap {
         &self.headers
     }
+}
 
-    /// Identifies the request that has this head and `body`, on any node.
-    pub(crate) fn digest(&self, body: &[u8], vary: &[HeaderName]) -> Result<Digest, Rejection> {
-        static ALGORITHM: LazyLock<Algorithm> =
-            LazyLock::new(|| Algorithm::stable("repeat-submit request v1", "", &[]));
+/// The head of a framework's request, borrowed.
+#[derive(Clone, Copy)]
+pub(crate) struct HeadRef<'a> {
+    pub(crate) method: &'a str,
+    /// HTTP/2 has the host in the target, and HTTP/1 in a header.
+    pub(crate) host: Option<&'a str>,
+    pub(crate) path: &'a str,
+    pub(crate) query: Option<&'a str>,
+    pub(crate) headers: Headers<'a>,
+}
 
+/// Makes the digest that identifies a request: first from its head, and then from its body.
+pub(crate) struct RequestHasher {
+    output: Canonical,
+    content: Content,
+    announces_body: bool,
+}
+
+impl RequestHasher {
+    pub(crate) fn new(head: HeadRef<'_>, vary: &[HeaderName], algorithm: Algorithm) -> Self {
+        let (mut hosts, mut types, mut meaningful) = (Values::default(), Values::default(), Vec::new());
+        let mut announces_body = false;
+        head.headers.for_each(|name, value| {
+            match name {
+                "host" => hosts.push(value),
+                "content-type" => types.push(value),
+                "content-length" => announces_body |= value.iter().any(|digit| *digit != b'0'),
+                _ => {}
+            }
+            if name.starts_with("if-") || MEANINGFUL.contains(&name) || vary.iter().any(|other| other.as_str() == name)
+            {
+                meaningful.push((name, value));
+            }
+        });
+        let is_encoded = meaningful.iter().any(|(name, _)| *name == "content-encoding");
+        // The values of one name keep their order.
+        meaningful.sort_by_key(|(name, _)| *name);
+
+        let mut output = Canonical { bytes: Vec::with_capacity(512), algorithm };
+        output.piece(head.method.as_bytes());
+        output.piece_with(|bytes| write_host(head.host, hosts.iter().next().unwrap_or_default(), bytes));
+        // Split first, so that `%2F` stays apart from `/`.
+        output.list(head.path.as_bytes().split(|byte| *byte == b'/'), |output, segment| {
+            output.piece_with(|bytes| bytes.extend(percent_decode(segment)));
+        });
+        form::write(head.query.unwrap_or_default().as_bytes(), &mut output).expect("a target is at most 64 KiB long");
+        output.list(meaningful, |output, (name, value)| {
+            output.piece(name.as_bytes());
+            output.piece(value);
+        });
+        let content = Content::declared(types.iter(), is_encoded, &mut output);
+        Self { output, content, announces_body }
+    }
+
+    pub(crate) fn finish(mut self, body: &[u8]) -> Result<Digest, Rejection> {
         // Without their bodies, different requests would pass for duplicates.
-        if body.is_empty()
-            && Headers(&self.headers).get("content-length").is_some_and(|length| length.parse() != Ok(0_u64))
-        {
+        if body.is_empty() && self.announces_body {
             let cause = "other middleware or another extractor has taken the request's body, so it cannot be compared";
             tracing::error!(target: "repeat_submit", "{cause}");
             return Err(Rejection::unavailable(cause));
         }
-        let write = |key: &mut KeyWriter| {
-            (self.method.as_str(), self.host(), uri::target(self.uri.path(), self.uri.query())).write_key(key);
-            key.sequence(self.meaningful_headers(vary));
-            content::write(Headers(&self.headers), body, key);
-        };
-        KeyWriter::digest(*ALGORITHM, Layout::ByPosition, write)
+        // Sorting takes room for a second copy. Of a long body, little may be copied at all.
+        self.output.bytes.reserve(2 * body.len().min(LONG));
+        self.content.write(body, &mut self.output);
+        Ok(self.output.take_digest(0))
     }
+}
 
-    /// HTTP/2 has it in the target, and HTTP/1 in a header. The port is left out, since it may differ between nodes.
-    fn host(&self) -> Vec<u8> {
-        let header = self.headers.get(HOST).map_or(&[][..], |host| host.as_bytes());
-        let authority = self.uri.authority().cloned().or_else(|| Authority::try_from(header).ok());
-        authority.as_ref().map_or(header, |authority| authority.host().as_bytes()).to_ascii_lowercase()
-    }
-
-    /// Sorted by name. The values of one name keep their order.
-    fn meaningful_headers(&self, vary: &[HeaderName]) -> Vec<(&str, &[u8])> {
-        let is_meaningful = |name: &HeaderName| {
-            name.as_str().starts_with("if-") || MEANINGFUL.contains(&name.as_str()) || vary.contains(name)
-        };
-        let headers = self.headers.iter().filter(|(name, _)| is_meaningful(name));
-        let mut headers: Vec<_> = headers.map(|(name, value)| (name.as_str(), value.as_bytes().trim_ascii())).collect();
-        headers.sort_by_key(|(name, _)| *name);
-        headers
-    }
+/// The port is left out, since it may differ between nodes.
+fn write_host(in_target: Option<&str>, header: &[u8], output: &mut Vec<u8>) {
+    let needs_parsing = in_target.is_none() && header.iter().any(|byte| matches!(byte, b':' | b'@'));
+    let authority = needs_parsing.then(|| Authority::try_from(header).ok()).flatten();
+    let host = in_target.or(authority.as_ref().map(Authority::host)).map_or(header, str::as_bytes);
+    output.extend(host.iter().map(u8::to_ascii_lowercase));
 }

@@ -5,12 +5,14 @@
 
 use memchr::memmem;
 
-/// All that stands before, between and after the boundaries.
+use super::canonical::Canonical;
+
+/// Appends all that stands before, between and after the boundaries.
 ///
 /// Returns `None` unless each boundary has a line to itself, since parsers disagree on what any other one means.
-pub(super) fn split<'a>(body: &'a [u8], boundary: &str) -> Option<Vec<&'a [u8]>> {
+pub(super) fn write(body: &[u8], boundary: &str, output: &mut Canonical) -> Option<()> {
     let delimiter = format!("--{boundary}");
-    let (mut pieces, mut start) = (Vec::new(), 0);
+    let mut start = 0;
     for found in memmem::find_iter(body, &delimiter) {
         let (before, after) = (&body[..found], &body[found + delimiter.len()..]);
         let starts_line = before.is_empty() || before.ends_with(b"\r\n");
@@ -18,9 +20,9 @@ pub(super) fn split<'a>(body: &'a [u8], boundary: &str) -> Option<Vec<&'a [u8]>>
         if !(starts_line && ends_line) {
             return None;
         }
-        pieces.push(&body[start..found]);
+        output.piece(&body[start..found]);
         start = found + delimiter.len();
     }
-    pieces.push(&body[start..]);
-    Some(pieces)
+    output.piece(&body[start..]);
+    Some(())
 }

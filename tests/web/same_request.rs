@@ -156,6 +156,95 @@ fn json() {
     });
 }
 
+/// A body is read as JSON exactly if a space before it makes no difference.
+fn is_read_as_json(body: &[u8]) -> bool {
+    classes([typed(JSON, body.to_vec()), typed(JSON, [b" ", body].concat())]) == [0, 0]
+}
+
+#[test]
+fn json_has_the_syntax_that_serde_json_accepts() {
+    const LETTERS: &[u8] = b"{}[],:\"\\ \n\x0c\0\x1f\x7f019.eE+-ud8cnt/";
+    let (mut rng, mut valid) = (Rng::with_seed(15), 0);
+    for _ in 0..20_000 {
+        let mut json = String::new();
+        match rng.u8(..4) {
+            0 => json.push_str(pick(&mut rng, &["-10.25E+3", "[0,true,false]", r#""\b\f\r\t\ud83d\ude00""#])),
+            _ => _ = spell_json(&mut rng, 0, &mut json),
+        }
+        let mut json: Vec<u8> = json.bytes().filter(u8::is_ascii).collect();
+        let position = rng.usize(..json.len());
+        match rng.u8(..4) {
+            0 => json.insert(position, pick(&mut rng, LETTERS)),
+            1 => json[position] = pick(&mut rng, LETTERS),
+            2 => _ = json.remove(position),
+            _ => json.truncate(position),
+        }
+        let is_valid = match serde_json::from_slice::<serde_json::Value>(&json) {
+            Err(error) if error.to_string().contains("out of range") => continue,
+            parsed => parsed.is_ok(),
+        };
+        assert_eq!(is_read_as_json(&json), is_valid, "{}", json.escape_ascii());
+        valid += usize::from(is_valid);
+    }
+    assert!(valid > 1000, "only {valid} were valid");
+}
+
+/// Strings are searched by bytes, words and blocks.
+#[test]
+fn a_special_byte_is_found_anywhere_in_a_string() {
+    for length in 0..300 {
+        let around = |middle: &str| format!(r#"["{}{middle}{}"]"#, "a".repeat(length), "é ".repeat(length % 50));
+        assert!(!is_read_as_json(around("\x1f").as_bytes()) && !is_read_as_json(around("\"").as_bytes()));
+        assert_same([typed(JSON, around("/")), typed(JSON, around(r"\/"))]);
+    }
+}
+
+/// From 16 KiB on, a value is replaced by its digest.
+#[test]
+fn long_values_are_compared_like_short_ones() {
+    for length in (16_360..16_390).chain([250, 255, 256, 40_000]) {
+        let text = "a".repeat(length);
+        let requests = [
+            typed(JSON, format!(r#"{{"b":"{text}/","a":1}}"#)),
+            typed(JSON, format!(r#"{{"a":1, "b":"{text}\/"}}"#)),
+            typed(JSON, format!(r#"{{"a":1,"b":"{text}."}}"#)),
+            typed(JSON, format!(r#"[{{"{text}/":1,"{text}.":2}}]"#)),
+            typed(JSON, format!(r#"[ {{"{text}.":2,"{text}\/":1 }}]"#)),
+            typed(JSON, format!(r#"[{{"{text}.":1,"{text}/":2}}]"#)),
+            typed(FORM, format!("b={text}+&a")),
+            typed(FORM, format!("a=&b={text}%20")),
+            typed(FORM, format!("a&b={text}.")),
+            upload("x", &[("a", &text)]),
+            upload("y", &[("a", &text)]),
+            upload("x", &[("b", &text)]),
+            typed("text/plain", format!("{text}/")),
+            typed("text/plain", format!("{text}.")),
+        ];
+        assert_eq!(classes(requests), [0, 0, 2, 3, 3, 5, 6, 6, 8, 9, 9, 11, 12, 13], "at {length}");
+    }
+}
+
+#[test]
+fn names_that_begin_alike_are_sorted_and_repeated_ones_keep_their_order() {
+    const NAMES: [&str; 4] = ["customer", "customer_id", "customer_name", "customer\\u0000"];
+    check(|rng| {
+        let members: Vec<_> = (0..rng.u8(..6)).map(|_| (pick(rng, &NAMES), rng.u8(..2))).collect();
+        let spelled: Vec<_> = members.iter().map(|(name, value)| format!(r#""{name}":{value}"#)).collect();
+        (by_name(members), typed(JSON, format!("{{{}}}", spelled.join(","))))
+    });
+    let many =
+        |value: fn(u32) -> u32| (0..100).map(|n| format!("{}={}&", n % 3, value(n))).collect::<Vec<_>>().concat();
+    let swapped = |n| if n == 40 || n == 43 { 83 - n } else { n };
+    assert_all_differ([typed(FORM, many(|n| n)), typed(FORM, many(swapped))]);
+}
+
+#[test]
+fn a_percent_sign_without_two_digits_stands_for_itself() {
+    for (sent, meant) in [("%", "%25"), ("%4", "%254"), ("%4g", "%254g"), ("%+1", "%25%201"), ("%%41", "%25A")] {
+        assert_same([typed(FORM, format!("a={sent}")), typed(FORM, format!("a={meant}"))]);
+    }
+}
+
 type Field = (&'static [u8], &'static [u8]);
 
 fn spell_fields(rng: &mut Rng) -> (Vec<Field>, String) {
@@ -221,6 +310,7 @@ async fn a_boundary_inside_a_part_is_not_overlooked() {
     assert_eq!(counts, [2, 1]);
     assert_all_differ([upload("x", &[("a", content)]), upload("y", &[("a", content)])]);
     assert_all_differ([upload("x", &[("a", "1--x2")]), upload("y", &[("a", "1--y2")])]);
+    assert_all_differ(["x", "y"].map(|boundary| typed(&format!("multipart/mixed; boundary={boundary}"), "1--x--y2")));
 }
 
 #[test]
@@ -272,6 +362,10 @@ fn heads() {
         with("host", "shop.test"),
         with("host", "other.test"),
         with("content-type", "text/plain"),
+        with("content-type", JSON),
+        empty(head("/a").header("content-type", JSON).header("content-type", JSON)),
+        empty(head("/a").header("if-match", "1").header("if-match", "2")),
+        empty(head("/a").header("if-match", "2").header("if-match", "1")),
         with("content-encoding", "gzip"),
         with("content-range", "bytes 0-1/4"),
         with("if-match", "\"1\""),

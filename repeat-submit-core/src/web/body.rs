@@ -14,8 +14,6 @@ use http_body_util::LengthLimitError;
 use crate::rejection::Reason;
 use crate::replay::encoding;
 
-const MOST_RESERVED: u64 = 2 << 20;
-
 /// A body whose start may have been taken out to look at.
 pub(crate) struct ReadAhead<B: Body> {
     /// What has been read. A single chunk, which is the usual case, is not copied.
@@ -98,11 +96,6 @@ impl<B: Body<Data = Bytes> + Unpin> ReadAhead<B> {
         if self.len() == 0 {
             self.data = chunk;
         } else {
-            if self.joined.is_empty() {
-                // Growing step by step would copy the body again. The limit is for a length that is announced falsely.
-                let announced = self.rest.as_ref().map_or(0, |rest| rest.size_hint().lower()).min(MOST_RESERVED);
-                self.joined.reserve(self.data.len() + chunk.len() + usize::try_from(announced).unwrap_or(0));
-            }
             self.joined.extend_from_slice(&mem::take(&mut self.data));
             self.joined.extend_from_slice(&chunk);
         }

@@ -5,6 +5,7 @@ use std::error::Error;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Response, StatusCode};
+use serde::ser::{Serialize, SerializeStruct, Serializer};
 use serde_json::{Value, json};
 
 use super::credentials::MissingCredentials;
@@ -94,9 +95,7 @@ impl Problem {
     /// The problem document (RFC 9457), for programs.
     #[must_use]
     pub fn document(&self) -> Value {
-        // A problem without a `type` takes its status's phrase as its `title`.
-        let (title, status) = (self.status.canonical_reason(), self.status.as_u16());
-        json!({ "title": title, "status": status, "reason": self.reason, "detail": self.detail })
+        json!(Document(self))
     }
 
     /// Makes `head` that of the document, and returns the body that goes with it. Unrelated headers stay.
@@ -108,9 +107,29 @@ impl Problem {
         if let Some(scheme) = self.auth_scheme {
             head.set_header(&WWW_AUTHENTICATE, &HeaderValue::from_static(scheme));
         }
-        let body = replace_body(head, JSON, self.document().to_string());
+        let body = replace_body(
+            head,
+            JSON,
+            serde_json::to_string(&Document(&self)).expect("a problem has only text and a number"),
+        );
         head.set_problem(self);
         body
+    }
+}
+
+/// Written straight to text, since a `Value` would take an allocation for each name and value.
+struct Document<'a>(&'a Problem);
+
+impl Serialize for Document<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Problem { status, reason, detail, .. } = self.0;
+        let mut document = serializer.serialize_struct("Problem", 4)?;
+        document.serialize_field("detail", detail)?;
+        document.serialize_field("reason", reason)?;
+        document.serialize_field("status", &status.as_u16())?;
+        // A problem without a `type` takes its status's phrase as its `title`.
+        document.serialize_field("title", &status.canonical_reason())?;
+        document.end()
     }
 }
 

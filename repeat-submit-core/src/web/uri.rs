@@ -55,12 +55,19 @@ fn decode(text: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// Appends a field's name or value, decoded.
-pub(super) fn decode_into(text: &[u8], output: &mut Vec<u8>) {
+pub(super) fn decode_into(mut text: &[u8], output: &mut Vec<u8>) {
     output.reserve(text.len());
-    for (index, word) in text.split(|byte| *byte == b'+').enumerate() {
-        if index > 0 {
-            output.push(b' ');
+    // `percent_decode` knows no plus sign, and takes a call for each byte.
+    let hex = |digit: u8| char::from(digit).to_digit(16).and_then(|value| u8::try_from(value).ok());
+    while let [first, rest @ ..] = text {
+        text = rest;
+        if let (b'%', [high, low, after @ ..]) = (first, rest)
+            && let (Some(high), Some(low)) = (hex(*high), hex(*low))
+        {
+            output.push(high * 16 + low);
+            text = after;
+        } else {
+            output.push(if *first == b'+' { b' ' } else { *first });
         }
-        percent_decode(word).for_each(|byte| output.push(byte));
     }
 }

@@ -8,6 +8,8 @@ use crate::key::{Algorithm, Digest};
 /// copy, because BLAKE3 reaches its full speed only on 16 KiB at a time.
 pub(super) const LONG: usize = 16 << 10;
 
+const SHORT: usize = 32;
+
 /// Lengths and counts follow what they describe, so that nothing has to be measured before it is written. Read from the
 /// end, the bytes can be split in only one way.
 pub(super) struct Canonical {
@@ -64,23 +66,29 @@ impl Canonical {
     pub(super) fn sort(&mut self, members: &mut [Member]) {
         let [first, _, ..] = members else { return };
         let (start, end, bytes) = (first.start as usize, self.bytes.len(), &mut self.bytes);
-        // So that eight bytes can be read at the last name too.
-        bytes.extend([0; 8]);
+        // So that this many bytes can be read at the last member too.
+        bytes.extend_from_slice(&[0; SHORT]);
         for member in &mut *members {
             member.prefix = prefix(bytes, member.name());
         }
-        bytes.truncate(end);
         let order = |a: &Member, b: &Member| {
             a.prefix.cmp(&b.prefix).then_with(|| bytes[a.name()].cmp(&bytes[b.name()]).then(a.start.cmp(&b.start)))
         };
-        if members.is_sorted_by(|a, b| order(a, b).is_le()) {
-            return;
+        if !members.is_sorted_by(|a, b| order(a, b).is_le()) {
+            members.sort_unstable_by(order);
+            for member in members {
+                let (start, length) = (member.start as usize, (member.end - member.start) as usize);
+                if length <= SHORT {
+                    // A copy of a fixed size is a few instructions, and any other a call.
+                    let short: [u8; SHORT] = *bytes[start..].first_chunk().expect("the buffer is padded");
+                    bytes.extend_from_slice(&short);
+                    bytes.truncate(bytes.len() - SHORT + length);
+                } else {
+                    bytes.extend_from_within(start..start + length);
+                }
+            }
+            bytes.copy_within(end + SHORT.., start);
         }
-        members.sort_unstable_by(order);
-        for member in members {
-            bytes.extend_from_within(member.start as usize..member.end as usize);
-        }
-        bytes.copy_within(end.., start);
         bytes.truncate(end);
     }
 }

@@ -6,12 +6,15 @@
 use std::ops::Range;
 
 use super::canonical::{Canonical, LONG, Member};
+use crate::key::Digest;
 
 /// The same limit as `serde_json` has.
 const MAX_DEPTH: u8 = 128;
 
-/// Stands before the digest of a long string. No JSON value starts with it.
+/// Stands before the digest of a long string or object. No JSON value starts with it.
 const DIGEST: u8 = b'#';
+
+const BLOCK: usize = 64;
 
 /// Appends `json` without its spaces and needless escapes, with members sorted by name and a comma after each.
 pub(super) fn write(json: &[u8], output: &mut Canonical) -> Option<()> {
@@ -59,6 +62,7 @@ impl Copier<'_> {
     }
 
     fn object(&mut self, depth_left: u8) -> Option<()> {
+        let start = self.output_position();
         self.position += 1;
         if self.token(b'}').is_some() {
             return Some(());
@@ -81,7 +85,9 @@ impl Copier<'_> {
         }
         self.output.sort(&mut self.members[first..]);
         self.members.truncate(first);
-        self.token(b'}')
+        self.token(b'}')?;
+        self.shorten(start);
+        Some(())
     }
 
     /// Returns where the name will be in the output.
@@ -108,24 +114,36 @@ impl Copier<'_> {
         self.catch_up();
         let start = self.output.bytes.len();
         self.position += plain;
-        let digest = if self.byte(b"\"") {
-            Some(self.output.algorithm.hash(&self.json[self.copied..self.position]))
-        } else {
-            while !self.byte(b"\"") {
-                self.catch_up();
-                self.escape()?;
-                self.copied = self.position;
-                self.position += plain_length(&self.json[self.position..]);
-            }
-            self.catch_up();
-            (self.output.bytes.len() - start >= LONG).then(|| self.output.take_digest(start))
-        };
-        if let Some(digest) = digest {
-            self.output.bytes.push(DIGEST);
-            self.output.bytes.extend(digest);
+        if self.byte(b"\"") {
+            let digest = self.output.algorithm.hash(&self.json[self.copied..self.position]);
+            self.copied = self.position;
+            self.write_digest(&digest);
+            return Some(());
         }
-        self.copied = self.position;
+        while !self.byte(b"\"") {
+            self.catch_up();
+            self.escape()?;
+            self.copied = self.position;
+            self.position += plain_length(&self.json[self.position..]);
+        }
+        self.shorten(start);
         Some(())
+    }
+
+    /// Replaces the value that begins at `start` of the output with its digest, if it is long. Otherwise each object
+    /// around it might copy it again.
+    #[inline(always)]
+    fn shorten(&mut self, start: usize) {
+        if self.output_position() - start >= LONG {
+            self.catch_up();
+            let digest = self.output.take_digest(start);
+            self.write_digest(&digest);
+        }
+    }
+
+    fn write_digest(&mut self, digest: &Digest) {
+        self.output.bytes.push(DIGEST);
+        self.output.bytes.extend_from_slice(digest);
     }
 
     /// Writes the character that an escape stands for. Only a quote and a backslash stay escaped.
@@ -235,16 +253,36 @@ impl Copier<'_> {
 /// How many bytes stand before the first quote, backslash or control character.
 #[inline(always)]
 fn plain_length(text: &[u8]) -> usize {
-    const SHORT: usize = 16;
-    text.iter().take(SHORT).position(|&byte| is_special(byte)).unwrap_or_else(|| long_plain_length(text))
+    // Most strings end within a few words. A long one is skipped in blocks.
+    let mut length = 0;
+    while let Some(word) = text[length..].first_chunk() {
+        if let Some(position) = first_special(*word) {
+            return length + position;
+        }
+        length += word.len();
+        if length == BLOCK {
+            length += plain_blocks(&text[length..]);
+        }
+    }
+    length + text[length..].iter().take_while(|&&byte| !is_special(byte)).count()
 }
 
-fn long_plain_length(text: &[u8]) -> usize {
-    const BLOCK: usize = 64;
+/// Checks eight bytes at once.
+#[inline(always)]
+fn first_special(word: [u8; 8]) -> Option<usize> {
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    // Sets the top bit of the first byte that is below `limit`, and of none before it.
+    let below = |word: u64, limit| word.wrapping_sub(each(limit)) & !word & each(0x80);
+    let word = u64::from_le_bytes(word);
+    let found = below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1) | below(word, b' ');
+    (found != 0).then(|| found.trailing_zeros() as usize / 8)
+}
+
+/// The length of the whole blocks at the start of `text` that have no special byte.
+fn plain_blocks(text: &[u8]) -> usize {
     // With no early exit inside a block, the compiler checks it with vector instructions.
     let is_plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |found, &byte| found | is_special(byte));
-    let skipped = BLOCK * text.as_chunks().0.iter().take_while(is_plain).count();
-    skipped + text[skipped..].iter().take_while(|&&byte| !is_special(byte)).count()
+    BLOCK * text.as_chunks().0.iter().take_while(is_plain).count()
 }
 
 #[inline(always)]

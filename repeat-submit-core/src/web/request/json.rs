@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use memchr::memchr2;
+
 use super::canonical::{Canonical, LONG, Member};
 use crate::key::Digest;
 
@@ -13,8 +15,6 @@ const MAX_DEPTH: u8 = 128;
 
 /// Stands before the digest of a long string or object. No JSON value starts with it.
 const DIGEST: u8 = b'#';
-
-const BLOCK: usize = 64;
 
 /// Appends `json` without its spaces and needless escapes, with members sorted by name and a comma after each.
 pub(super) fn write(json: &[u8], output: &mut Canonical) -> Option<()> {
@@ -253,18 +253,20 @@ impl Copier<'_> {
 /// How many bytes stand before the first quote, backslash or control character.
 #[inline(always)]
 fn plain_length(text: &[u8]) -> usize {
-    // Most strings end within a few words. A long one is skipped in blocks.
-    let mut length = 0;
-    while let Some(word) = text[length..].first_chunk() {
+    // Most strings end within a few words, before a call to `memchr` would pay.
+    for (index, word) in text.as_chunks().0.iter().take(8).enumerate() {
         if let Some(position) = first_special(*word) {
-            return length + position;
-        }
-        length += word.len();
-        if length == BLOCK {
-            length += plain_blocks(&text[length..]);
+            return 8 * index + position;
         }
     }
-    length + text[length..].iter().take_while(|&&byte| !is_special(byte)).count()
+    long_plain_length(text)
+}
+
+fn long_plain_length(text: &[u8]) -> usize {
+    let text = &text[..memchr2(b'"', b'\\', text).unwrap_or(text.len())];
+    // Unlike a search, this has no early exit, so the compiler gives it vector instructions.
+    let lowest = text.iter().copied().fold(u8::MAX, u8::min);
+    if lowest >= b' ' { text.len() } else { text.iter().take_while(|&&byte| byte >= b' ').count() }
 }
 
 /// Checks eight bytes at once.
@@ -276,16 +278,4 @@ fn first_special(word: [u8; 8]) -> Option<usize> {
     let word = u64::from_le_bytes(word);
     let found = below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1) | below(word, b' ');
     (found != 0).then(|| found.trailing_zeros() as usize / 8)
-}
-
-/// The length of the whole blocks at the start of `text` that have no special byte.
-fn plain_blocks(text: &[u8]) -> usize {
-    // With no early exit inside a block, the compiler checks it with vector instructions.
-    let is_plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |found, &byte| found | is_special(byte));
-    BLOCK * text.as_chunks().0.iter().take_while(is_plain).count()
-}
-
-#[inline(always)]
-fn is_special(byte: u8) -> bool {
-    (byte == b'"') | (byte == b'\\') | (byte < b' ')
 }

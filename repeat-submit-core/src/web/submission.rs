@@ -245,19 +245,20 @@ impl Submission {
 
 impl Identity {
     fn of(layer: &Settings, method: &str, headers: Headers<'_>, extensions: &dyn Any) -> Option<Self> {
-        if !layer.guards_requests() || !matches!(method, "POST" | "PUT" | "PATCH" | "DELETE") || is_stream(headers) {
+        if !layer.guards_requests() || !matches!(method, "POST" | "PUT" | "PATCH" | "DELETE") {
             return None;
         }
-        let caller =
-            || layer.credentials.as_ref()?.identify(headers, extensions).ok().filter(|caller| !caller.is_anonymous);
-        match IdempotencyKey::unchecked(headers) {
-            Some(key) if layer.idempotency_keys => Some(match caller() {
-                Some(caller) => Self::Key(caller, key),
-                None => Self::AnonymousKey(key),
-            }),
-            key if method == "POST" && layer.identical_posts.is_some() => Some(Self::Post(caller()?, key)),
-            _ => None,
+        let key = IdempotencyKey::unchecked(headers);
+        let is_keyed = layer.idempotency_keys && key.is_some();
+        if !(is_keyed || method == "POST" && layer.identical_posts.is_some()) || is_stream(headers) {
+            return None;
         }
+        let caller = layer.credentials.as_ref().and_then(|named| named.identify(headers, extensions).ok());
+        Some(match (caller.filter(|caller| !caller.is_anonymous), key) {
+            (Some(caller), Some(key)) if is_keyed => Self::Key(caller, key),
+            (None, Some(key)) if is_keyed => Self::AnonymousKey(key),
+            (caller, key) => Self::Post(caller?, key),
+        })
     }
 }
 

@@ -32,9 +32,18 @@ impl RestoreResponse for Response {
     }
 }
 
+/// Saves a copy of a result. Unlike the original, it need not be left whole.
+fn render(copy: impl IntoResponse) -> Option<StoredResponse> {
+    let (head, body) = copy.into_response().into_parts();
+    Some(StoredResponse::from_parts(head, ReadAhead::new(body).copy(false)?))
+}
+
 /// A copy of a result that others wrap.
 fn copy(inner: &mut impl SaveResponse) -> Option<Response> {
-    Some(inner.save()?.map(Body::from))
+    let mut saved = inner.save()?;
+    // What wraps it may change its headers, and so how its body is read.
+    saved.extensions_mut().remove::<UnorderedBody>();
+    Some(saved.map(Body::from))
 }
 
 macro_rules! saved_as {
@@ -42,7 +51,7 @@ macro_rules! saved_as {
         impl<$($generics)*> SaveResponse for $type {
             fn save(&mut self) -> Option<StoredResponse> {
                 let $value = self;
-                $copy.into_response().save()
+                render($copy)
             }
         }
     )*};
@@ -63,7 +72,7 @@ saved_as! {
 
 impl<T: Serialize> SaveResponse for Form<T> {
     fn save(&mut self) -> Option<StoredResponse> {
-        let mut saved = Form(&self.0).into_response().save()?;
+        let mut saved = render(Form(&self.0))?;
         saved.extensions_mut().insert(UnorderedBody);
         Some(saved)
     }
@@ -79,7 +88,7 @@ macro_rules! tuples {
         {
             fn save(&mut self) -> Option<StoredResponse> {
                 let ($first, $($part,)* last) = self;
-                ($first.clone(), $($part.clone(),)* copy(last)?).into_response().save()
+                render(($first.clone(), $($part.clone(),)* copy(last)?))
             }
         }
         tuples!($($Part $part)*);

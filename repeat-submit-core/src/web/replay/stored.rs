@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_TYPE, SET_COOKIE};
-use http::{HeaderMap, HeaderName, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -75,11 +75,14 @@ pub(crate) fn copy<B>(response: &Response<B>, body: Bytes) -> StoredResponse {
 
 /// The headers come back with the mark of a replay.
 pub(crate) fn decode(bytes: &[u8]) -> Option<StoredResponse> {
-    let (status, headers, body): (u16, Vec<(&str, &[u8])>, &[u8]) = encoding::decode(bytes)?;
+    let (status, headers, body): (u16, Vec<(&str, _)>, _) = encoding::decode(bytes)?;
     let mut response = StoredResponse::new(Bytes::copy_from_slice(body));
     *response.status_mut() = status.try_into().ok()?;
     for (name, value) in headers {
-        response.headers_mut().try_append(HeaderName::try_from(name).ok()?, value.try_into().ok()?).ok()?;
+        response
+            .headers_mut()
+            .try_append(HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value).ok()?)
+            .ok()?;
     }
     response.headers_mut().try_append(REPLAYED.0, REPLAYED.1).ok()?;
     Some(response)

@@ -8,6 +8,7 @@ use crate::key::{Algorithm, Digest};
 /// copy, because BLAKE3 reaches its full speed only on 16 KiB at a time.
 pub(super) const LONG: usize = 16 << 10;
 
+/// A member of up to this length is moved without a call to `memcpy`.
 const SHORT: usize = 32;
 
 /// Lengths and counts follow what they describe, so that nothing has to be measured before it is written. Read from the
@@ -51,7 +52,11 @@ impl Canonical {
 
     /// Writes each item, and then their count.
     pub(super) fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut Self, T)) {
-        let count = items.into_iter().map(|item| write(self, item)).count();
+        let mut count = 0;
+        for item in items {
+            write(self, item);
+            count += 1;
+        }
         self.count(count);
     }
 

@@ -8,8 +8,8 @@ use crate::key::{Algorithm, Digest};
 /// copy, because BLAKE3 reaches its full speed only on 16 KiB at a time.
 pub(super) const LONG: usize = 16 << 10;
 
-/// A member of up to this length is moved without a call to `memcpy`.
-const SHORT: usize = 32;
+/// Lets a whole word be read at the last name too.
+const PADDING: [u8; 8] = [0; 8];
 
 /// Lengths and counts follow what they describe, so that nothing has to be measured before it is written. Read from the
 /// end, the bytes can be split in only one way.
@@ -71,8 +71,7 @@ impl Canonical {
     pub(super) fn sort(&mut self, members: &mut [Member]) {
         let [first, _, ..] = members else { return };
         let (start, end, bytes) = (first.start as usize, self.bytes.len(), &mut self.bytes);
-        // So that this many bytes can be read at the last member too.
-        bytes.extend_from_slice(&[0; SHORT]);
+        bytes.extend_from_slice(&PADDING);
         for member in &mut *members {
             member.prefix = prefix(bytes, member.name());
         }
@@ -82,17 +81,9 @@ impl Canonical {
         if !members.is_sorted_by(|a, b| order(a, b).is_le()) {
             members.sort_unstable_by(order);
             for member in members {
-                let (start, length) = (member.start as usize, (member.end - member.start) as usize);
-                if length <= SHORT {
-                    // A copy of a fixed size is a few instructions, and any other a call.
-                    let short: [u8; SHORT] = *bytes[start..].first_chunk().expect("the buffer is padded");
-                    bytes.extend_from_slice(&short);
-                    bytes.truncate(bytes.len() - SHORT + length);
-                } else {
-                    bytes.extend_from_within(start..start + length);
-                }
+                bytes.extend_from_within(member.start as usize..member.end as usize);
             }
-            bytes.copy_within(end + SHORT.., start);
+            bytes.copy_within(end + PADDING.len().., start);
         }
         bytes.truncate(end);
     }

@@ -25,19 +25,20 @@ use crate::bodies::Shape;
 use crate::in_process::{Contestant, Traffic, added, plain, roomy_guard};
 use crate::is_chosen;
 
+const SIZES: [usize; 3] = [SMALL, 4 << 10, 1 << 20];
 const DAY_SECONDS: i64 = 24 * 60 * 60;
 
 pub async fn run() -> anyhow::Result<()> {
     let names = ["repeat-submit", "idempotent", "axum-idempotent, hashing", "axum-idempotent, key only"];
     let targets = ["2x those that read the body", "2x the fastest"];
     let mut table = Table::new("web peers", [&["Store", "Body"][..], &names, &targets].concat());
-    if is_chosen("peers: memory") {
+    if SIZES.iter().any(|&bytes| is_chosen(&row("memory", bytes))) {
         let sessions = MokaStore::builder().max_capacity(u64::MAX).build();
         let mut contestants = vec![ours(roomy_guard()), idempotent(MemoryStore::builder().try_build()?)];
         contestants.extend(axum_idempotent(sessions));
         compare(&mut table, "memory", contestants).await;
     }
-    if is_chosen("peers: Redis") {
+    if SIZES.iter().any(|&bytes| is_chosen(&row("Redis", bytes))) {
         let server = Redis::start();
         let url = server.url();
         let pool = Builder::from_config(Config::from_url(&url)?)
@@ -56,6 +57,10 @@ pub async fn run() -> anyhow::Result<()> {
     Ok(())
 }
 
+fn row(store: &str, bytes: usize) -> String {
+    format!("peers: {store}, {}", size(bytes))
+}
+
 /// The session store of `axum-idempotent` needs `HEXPIRE`, which came with Redis 7.4.
 fn has_field_expiry(url: &str) -> anyhow::Result<bool> {
     let mut connection = redis::Client::open(url)?.get_connection()?;
@@ -63,7 +68,7 @@ fn has_field_expiry(url: &str) -> anyhow::Result<bool> {
 }
 
 async fn compare(table: &mut Table, store: &str, mut contestants: Vec<Contestant>) {
-    for bytes in [SMALL, 4 << 10, 1 << 20] {
+    for bytes in SIZES.into_iter().filter(|&bytes| is_chosen(&row(store, bytes))) {
         let shape = Shape::order(bytes);
         for contestant in &mut contestants {
             assert!(contestant.replays(&shape).await, "each layer replays");

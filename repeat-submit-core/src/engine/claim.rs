@@ -8,7 +8,7 @@ use std::{fmt, mem};
 use super::{Attempt, BoxFuture, Engine, Permit, Request, Waiter, subject, wait};
 use crate::memory::Claimed;
 use crate::observe;
-use crate::record::Phase;
+use crate::record::{Phase, Record};
 use crate::rejection::Rejection;
 
 /// The future of [`Call::claim`](crate::Call::claim). Dropped at any point, it leaves the key free.
@@ -61,26 +61,47 @@ impl Future for Claim {
     type Output = Result<Permit, Rejection>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        // A call that memory can answer at once is checked by reference, to avoid moving the request.
+        // The request is checked by reference, to avoid moving it.
         if let Stage::New(request) = &self.0
-            && let Some(claimed) = claim_at_once(request)
+            && request.is_plain()
+            && memory_may_answer(request)
         {
-            match claimed {
-                Claimed::Acquired => {
-                    let Stage::New(request) = mem::replace(&mut self.0, Stage::Done) else { unreachable!() };
-                    return Poll::Ready(Ok(Permit::new(request, None)));
-                }
-                Claimed::Held(holder) if !request.waits_for(&holder) => {
+            match request.memory().claim_plain(request.memory_key(), request.window) {
+                Some(Ok(())) => return Poll::Ready(Ok(self.admit())),
+                Some(Err((phase, remaining))) => {
+                    let holder = Record::new(phase, None, remaining);
                     return Poll::Ready(Err(refuse(request.name, request.refusal(holder))));
                 }
-                Claimed::Held(_) | Claimed::Full => {}
+                None => {}
             }
         }
-        self.poll_waiting(cx)
+        self.poll_any(cx)
     }
 }
 
 impl Claim {
+    #[inline(always)]
+    fn admit(&mut self) -> Permit {
+        let Stage::New(request) = mem::replace(&mut self.0, Stage::Done) else { unreachable!() };
+        Permit::new(request, None)
+    }
+
+    #[inline(never)]
+    fn poll_any(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Rejection>> {
+        match &self.0 {
+            Stage::New(request) if !request.is_guarded => return Poll::Ready(Ok(self.admit())),
+            Stage::New(request) if memory_may_answer(request) => match claim_memory(request) {
+                Claimed::Acquired => return Poll::Ready(Ok(self.admit())),
+                Claimed::Held(holder) if !request.waits_for(&holder) => {
+                    return Poll::Ready(Err(refuse(request.name, request.refusal(holder))));
+                }
+                Claimed::Held(_) | Claimed::Full => {}
+            },
+            _ => {}
+        }
+        self.poll_waiting(cx)
+    }
+
     #[inline(never)]
     fn poll_waiting(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Rejection>> {
         let mut waiting = match mem::replace(&mut self.0, Stage::Done) {
@@ -124,19 +145,11 @@ pub(super) async fn attempt(request: &Request, waiter: &mut Waiter) -> Attempt {
     }
 }
 
-/// The answer, if it needs neither a shared store nor a place in a queue.
+/// Whether the call needs neither a shared store nor a place in a queue.
 #[inline(always)]
-fn claim_at_once(request: &Request) -> Option<Claimed> {
-    let engine = &request.engine;
-    if !request.is_guarded {
-        Some(Claimed::Acquired)
-    } else if engine.remote.is_some()
-        || engine.queues.may_have(request.memory_key()) && engine.queues.has(request.queue_id())
-    {
-        None
-    } else {
-        Some(claim_memory(request))
-    }
+fn memory_may_answer(request: &Request) -> bool {
+    let (engine, queues) = (&request.engine, &request.engine.queues);
+    engine.remote.is_none() && !(queues.may_have(request.memory_key()) && queues.has(request.queue_id()))
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::hashing::Hashing;
 use super::{Engine, Identity, Options};
-use crate::key::{KeyPart, Parts, Tag};
+use crate::key::{KeyPart, KeyWriter, Layout, Parts, Tag};
 use crate::random::random;
 use crate::rejection::{Reason, Rejection};
 
@@ -37,7 +37,10 @@ impl KeyId {
             return Err(Reason::InvalidKey.into());
         }
         let algorithm = options.engine.map_or_else(|| Engine::current().key_ids, |engine| engine.key_ids);
-        let digest = Hashing { algorithm, name, scope }.digest(tag, &|key| text.write_key(key))?;
+        let digest = KeyWriter::digest(algorithm, Layout::ByPosition, |key| {
+            Hashing { algorithm: &algorithm, name, scope }.begin(key, tag);
+            text.write_key(key);
+        })?;
         Ok(Self(digest.as_chunks().0[0]))
     }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use super::{BoxFuture, LeaseId, Policy, Request};
 use crate::observe;
-use crate::record::Phase;
+use crate::record::{Phase, Record};
 use crate::saved::Saved;
 
 /// A claimed key. Do the work, then call [`succeed`](Self::succeed) or [`fail`](Self::fail); or let [`run`](Self::run)
@@ -16,10 +16,11 @@ use crate::saved::Saved;
 /// Dropping it counts as an interruption: the work may or may not have taken effect.
 #[must_use = "dropping a permit counts as an interrupted call"]
 pub struct Permit {
-    /// `None` once settled.
+    /// `None` once a shared store has been given it.
     request: Option<Request>,
     lease: Option<LeaseId>,
-    pub(super) on_drop: Ending,
+    /// `None` once settled.
+    pub(super) on_drop: Option<Ending>,
 }
 
 #[derive(Clone, Copy)]
@@ -37,7 +38,7 @@ impl Permit {
     #[inline]
     pub(super) fn new(request: Request, lease: Option<LeaseId>) -> Self {
         let name = request.name;
-        let permit = Self { request: Some(request), lease, on_drop: Ending::Interrupted };
+        let permit = Self { request: Some(request), lease, on_drop: Some(Ending::Interrupted) };
         observe::debug(name, "admitted");
         permit
     }
@@ -77,9 +78,11 @@ impl Permit {
         // Whatever became of the calls inside this one, its result is its own.
         #[cfg(feature = "http")]
         super::notes::last_call(Default::default);
-        let Some(request) = self.request.take().filter(|request| request.is_guarded) else {
+        // The request is used by reference, to avoid moving it.
+        let (Some(request), Some(_)) = (&self.request, self.on_drop.take()) else { return Settling::DONE };
+        if !request.is_guarded {
             return Settling::DONE;
-        };
+        }
         let (outcome, phase, policy) = match ending {
             Ending::Succeeded => ("succeeded", Phase::Completed, Policy::Hold),
             // A held failure may or may not have taken effect.
@@ -89,25 +92,23 @@ impl Permit {
             Ending::Interrupted => ("cut_short", Phase::Interrupted, request.on_interrupt),
             Ending::NeverBegan => ("never_began", Phase::Interrupted, Policy::Release),
         };
-        let mut record = request.record(phase).filter(|_| policy == Policy::Hold);
-        if let Some(record) = &mut record {
-            record.result = result;
-        }
+        let is_held = policy == Policy::Hold && !request.window.is_zero();
+        let record = Record { result, ..Record::new(phase, request.fingerprint, request.window) };
         observe::debug(request.name, outcome);
 
-        if let Some((lease, remote)) = self.lease.zip(request.engine.remote.as_ref()) {
-            return Arc::clone(remote).settle(request, lease, record);
-        }
-        match &record {
-            None => request.memory().release(request.memory_key(), None),
-            Some(record) => {
-                if let Some(remote) = &request.engine.remote {
-                    remote.trust_copy(&request);
-                }
-                if !request.memory().finish(request.memory_key(), record) {
-                    observe::warn(request.name, "result_not_stored", &"the guard's memory for results is full");
-                }
+        if let Some(remote) = &request.engine.remote {
+            if let Some(lease) = self.lease {
+                let remote = Arc::clone(remote);
+                let request = self.request.take().expect("it was just borrowed");
+                return remote.settle(request, lease, is_held.then_some(record));
+            } else if is_held {
+                remote.trust_copy(request);
             }
+        }
+        if !is_held {
+            request.memory().release(request.memory_key(), None);
+        } else if !request.memory().finish(request.memory_key(), &record) {
+            observe::warn(request.name, "result_not_stored", &"the guard's memory for results is full");
         }
         Settling::DONE
     }
@@ -130,8 +131,8 @@ pub(super) fn result_to_keep(request: &Request, save: impl FnOnce() -> Option<Sa
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        if self.request.is_some() {
-            _ = self.end(self.on_drop, None);
+        if let Some(ending) = self.on_drop {
+            _ = self.end(ending, None);
         }
     }
 }

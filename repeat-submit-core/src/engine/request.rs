@@ -6,7 +6,7 @@ use super::Engine;
 use super::hashing::Hashing;
 use super::queue::QueueId;
 use crate::clock::TEN_YEARS;
-use crate::key::{self, Algorithm, Digest, Fingerprint, KeyPart, Layout, Parts, Tag};
+use crate::key::{self, Algorithm, Digest, Fingerprint, KeyPart, KeyWriter, Layout, Parts, Tag};
 use crate::memory::{Key, Memory};
 use crate::record::{Phase, Record, Source};
 use crate::rejection::{Reason, Rejection};
@@ -81,7 +81,8 @@ pub(crate) struct Request {
     /// If false, the call just runs: its guard is disabled, or nothing identifies it.
     pub(crate) is_guarded: bool,
     pub(crate) digest: Digest,
-    memory_key: Key,
+    /// In two words, because a `Key` or a `u128` would be copied in a way that stalls the processor.
+    memory_hash: (u64, u64),
     /// Set when a client's key, a token or a subject is the key.
     pub(crate) fingerprint: Option<Fingerprint>,
     /// What a record of format 1 would hold for this call. Only a shared store can have one.
@@ -117,53 +118,66 @@ impl Request {
             return Err(Rejection::new(Reason::InvalidKey, message));
         }
         let engine = options.engine.map_or_else(Engine::current, Engine::clone);
-        let hashing = Hashing { algorithm: engine.algorithm, name: options.name, scope };
+        let hashing = Hashing { algorithm: &engine.algorithm, name: options.name, scope };
         let has_no_identity =
             matches!((options.identity, options.parts), (Identity::IdempotencyKey(None), KeyParts::None));
         let is_guarded = engine.enabled && !has_no_identity;
         let mut window = options.window.unwrap_or(engine.interval).min(TEN_YEARS);
 
-        let by_parts = || match options.parts {
-            KeyParts::Listed => hashing.digest(Tag::Arguments, &|key| key.listed_parts(parts)),
-            KeyParts::None | KeyParts::Arguments => hashing.digest(Tag::Arguments, parts),
-        };
-        let (digest, keyed_by) = match options.identity {
-            _ if !is_guarded => (Digest::default(), KeyedBy::Parts),
-            Identity::Arguments => match subject {
-                None => (by_parts()?, KeyedBy::Parts),
-                Some(subject) => (hashing.subject(subject)?, KeyedBy::Subject),
-            },
-            Identity::IdempotencyKey(None) => {
-                // The long window was meant for keys: the same order twice in a day may well be two orders.
-                window = window.min(WINDOW);
-                (by_parts()?, KeyedBy::Parts)
+        let mut key = KeyWriter::new(engine.algorithm, Layout::ByPosition);
+        let keyed_by = match (options.identity, subject) {
+            _ if !is_guarded => KeyedBy::Parts,
+            (Identity::Arguments, Some(subject)) => {
+                // A subject is the same whoever sets it, so its key leaves out the scope.
+                Hashing { scope: &|_| (), ..hashing }.begin(&mut key, Tag::Subject);
+                key.listed_parts(subject);
+                KeyedBy::Subject
             }
-            Identity::IdempotencyKey(Some(text)) => {
+            (identity @ (Identity::Arguments | Identity::IdempotencyKey(None)), _) => {
+                if let Identity::IdempotencyKey(_) = identity {
+                    // The long window was meant for keys: the same order twice in a day may well be two orders.
+                    window = window.min(WINDOW);
+                }
+                hashing.begin(&mut key, Tag::Arguments);
+                match options.parts {
+                    KeyParts::Listed => key.listed_parts(parts),
+                    KeyParts::None | KeyParts::Arguments => parts(&mut key),
+                }
+                KeyedBy::Parts
+            }
+            (Identity::IdempotencyKey(Some(text)), _) => {
                 if text.trim().is_empty() {
                     return Err(Reason::InvalidKey.into());
                 }
                 if options.window.is_none() {
                     window = IDEMPOTENCY_WINDOW;
                 }
-                (hashing.digest(Tag::IdempotencyKey, &|key| text.write_key(key))?, KeyedBy::IdempotencyKey)
+                hashing.begin(&mut key, Tag::IdempotencyKey);
+                text.write_key(&mut key);
+                KeyedBy::IdempotencyKey
             }
-            Identity::Token(text) => {
+            (Identity::Token(text), _) => {
                 let token = engine.verify_token(text.unwrap_or_default(), scope)?;
                 window = window.max(token.spent_for);
                 // With no name in the key, a token runs one call in all, and not one per function.
-                let nameless = Hashing { name: "", ..hashing };
-                (nameless.digest(Tag::Token, &|key| token.body.write_key(key))?, KeyedBy::Token)
+                Hashing { name: "", ..hashing }.begin(&mut key, Tag::Token);
+                token.body.write_key(&mut key);
+                KeyedBy::Token
             }
         };
+        key.check()?;
+        let digest = if is_guarded { key.finish() } else { Digest::default() };
         let has_client_key = matches!(keyed_by, KeyedBy::IdempotencyKey | KeyedBy::Token);
         let fingerprint =
-            |is_needed: bool, layout| is_needed.then(|| hashing.fingerprint(layout, &digest, parts)).transpose();
+            |is_needed: bool, layout| is_needed.then(|| hashing.fingerprint(layout, digest, parts)).transpose();
+        let hash = engine.rehash.as_ref().map_or(key::first_half(&digest), |secret| rehash(secret, digest));
         let default_wait = if options.replay || keyed_by == KeyedBy::Subject { WAIT } else { Duration::ZERO };
         Ok(Self {
             name: options.name,
             is_guarded,
             digest,
-            memory_key: engine.rehash.as_ref().map_or_else(|| Key::new(&digest), |secret| rehash(secret, &digest)),
+            #[expect(clippy::cast_possible_truncation, reason = "both halves are kept")]
+            memory_hash: (hash as u64, (hash >> 64) as u64),
             fingerprint: fingerprint(keyed_by != KeyedBy::Parts, Layout::ByName)?.map(Fingerprint::ByName),
             format_1_fingerprint: fingerprint(has_client_key && engine.remote.is_some(), Layout::ByPosition)?
                 .map(Fingerprint::ByPosition),
@@ -183,6 +197,12 @@ impl Request {
         self.keyed_by == KeyedBy::Subject
     }
 
+    /// Whether its arguments identify it, and a duplicate is refused at once.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.is_guarded && self.fingerprint.is_none() && !self.replay && self.wait.is_zero()
+    }
+
     #[inline]
     pub(crate) fn memory(&self) -> &Memory {
         &self.engine.memory
@@ -190,13 +210,7 @@ impl Request {
 
     #[inline]
     pub(crate) fn memory_key(&self) -> Key {
-        self.memory_key
-    }
-
-    /// What this call leaves behind if it ends in `phase` and holds its key.
-    #[inline]
-    pub(crate) fn record(&self, phase: Phase) -> Option<Record> {
-        (!self.window.is_zero()).then(|| Record::new(phase, self.fingerprint, self.window))
+        Key::of(u128::from(self.memory_hash.0) | u128::from(self.memory_hash.1) << 64)
     }
 
     pub(super) fn queue_id(&self) -> QueueId {
@@ -250,6 +264,6 @@ impl Request {
 }
 
 #[inline(never)]
-fn rehash(secret: &Algorithm, digest: &Digest) -> Key {
-    Key::new(&secret.hash(digest))
+fn rehash(secret: &Algorithm, digest: Digest) -> u128 {
+    key::first_half(&secret.hash(&digest))
 }

@@ -106,7 +106,7 @@ impl Permit {
         convert: fn(Output) -> R,
         judge: Judge<R, Parked>,
     ) -> Run<F, R, Parked, Output> {
-        self.on_drop = Ending::NeverBegan;
+        self.on_drop = Some(Ending::NeverBegan);
         Run { body, permit: Some(self), is_failure: None, convert, judge, parked: None }
     }
 }
@@ -145,7 +145,7 @@ impl<Output, R, Parked, F: Future<Output = Output>> Future for Run<F, R, Parked,
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
         let this = self.project();
         if let Some(permit) = this.permit {
-            permit.on_drop = Ending::Interrupted;
+            permit.on_drop = Some(Ending::Interrupted);
             let output = ready!(this.body.poll(cx));
             let verdict = this.is_failure.map(|is_failure| is_failure(&output));
             let mut result = (this.convert)(output);

@@ -5,6 +5,7 @@ mod client_key;
 mod crates;
 mod fields;
 mod hasher;
+mod local;
 pub(crate) mod name;
 #[cfg(feature = "serde")]
 mod serde;
@@ -15,7 +16,7 @@ pub(crate) use absence::is_anonymous;
 #[cfg(feature = "http")]
 pub(crate) use absence::is_nothing;
 pub use client_key::ClientKey;
-pub(crate) use hasher::{Algorithm, Digest, Fingerprint};
+pub(crate) use hasher::{Algorithm, Digest, Fingerprint, first_half};
 #[cfg(feature = "serde")]
 pub use serde::Serde;
 pub use writer::KeyWriter;

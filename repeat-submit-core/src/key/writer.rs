@@ -88,7 +88,7 @@ impl KeyWriter {
     }
 
     #[inline]
-    pub(super) fn new(algorithm: Algorithm, layout: Layout) -> Self {
+    pub(crate) fn new(algorithm: Algorithm, layout: Layout) -> Self {
         Self { hasher: Hasher::new(algorithm), layout, options: Options::default(), depth: 0, fault: None }
     }
 
@@ -101,10 +101,20 @@ impl KeyWriter {
     ) -> Result<Digest, Rejection> {
         let mut key = Self::new(algorithm, layout);
         write(&mut key);
-        match key.fault {
-            None => Ok(key.hasher.finish()),
-            Some(fault) => Err(Rejection::new(Reason::InvalidKey, fault)),
-        }
+        key.check()?;
+        Ok(key.finish())
+    }
+
+    /// Fails if what was written has no key.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<(), Rejection> {
+        self.fault.map_or(Ok(()), |fault| Err(Rejection::new(Reason::InvalidKey, fault)))
+    }
+
+    /// The digest means nothing unless [`check`](Self::check) has passed.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self) -> Digest {
+        self.hasher.finish()
     }
 
     /// Hashes one item of an unordered collection.
@@ -143,7 +153,7 @@ impl KeyWriter {
 
     #[inline]
     pub(crate) fn tag(&mut self, tag: Tag) {
-        self.hasher.write(&[tag as u8]);
+        self.hasher.write_tagged(tag as u8, []);
     }
 
     /// Equal integers are written alike whatever their type, so keys do not depend on the platform's `usize`.
@@ -178,7 +188,7 @@ impl KeyWriter {
     #[inline]
     pub(super) fn counted(&mut self, tag: Tag, count: usize) {
         match u8::try_from(count) {
-            Ok(count) if count < u8::MAX => self.hasher.write(&[tag as u8, count]),
+            Ok(count) if count < u8::MAX => self.hasher.write_tagged(tag as u8, [count]),
             _ => self.counted_long(tag, count),
         }
     }
@@ -191,9 +201,7 @@ impl KeyWriter {
 
     #[inline]
     fn word(&mut self, tag: Tag, word: u64) {
-        let mut bytes = [tag as u8; 9];
-        bytes[1..].copy_from_slice(&word.to_le_bytes());
-        self.hasher.write(&bytes);
+        self.hasher.write_tagged(tag as u8, word.to_le_bytes());
     }
 }
 

@@ -45,9 +45,14 @@ pub(crate) enum Claimed {
     Full,
 }
 
+/// A shard that starts a cache line, so that its lock and the fields that most calls use share one.
+#[derive(Default)]
+#[repr(align(64))]
+struct Aligned(Mutex<Shard>);
+
 pub(crate) struct Memory {
     /// A power of two of them.
-    shards: Box<[Mutex<Shard>]>,
+    shards: Box<[Aligned]>,
     clock: Clock,
     /// Counts the shards' spare room too, and expired keys, until they are swept.
     keys: Budget,
@@ -64,7 +69,7 @@ impl Memory {
     pub(crate) fn new(capacity: usize, result_capacity: usize, clock: Clock) -> Self {
         let shards = (capacity / KEYS_PER_SHARD).clamp(16, 1 << 14).next_power_of_two();
         Self {
-            shards: (0..shards).map(|_| Mutex::default()).collect(),
+            shards: (0..shards).map(|_| Aligned::default()).collect(),
             clock,
             keys: Budget::new(capacity),
             batch: (capacity / shards / 64).clamp(1, LARGEST_BATCH),
@@ -79,29 +84,54 @@ impl Memory {
     /// [`release`](Self::release) it. `window` is how long it will be kept after that.
     #[inline(always)]
     pub(crate) fn claim(&self, key: Key, phase: Phase, fingerprint: Option<Fingerprint>, window: Duration) -> Claimed {
-        let (mut shard, term) = (self.shard(key), Term::of(window));
-        let slot = shard.slot(key.id);
-        if let Some(slot) = slot
-            && let Some(remaining) = self.remaining(&shard, slot)
-        {
-            let holder = record_of(&shard, slot, remaining);
+        let term = Term::of(window);
+        loop {
+            let mut shard = self.shard(key);
+            let slot = shard.slot(key.id);
+            if let Some(slot) = slot
+                && let Some(remaining) = self.remaining(&shard, slot)
+            {
+                let holder = record_of(&shard, slot, remaining);
+                drop(shard);
+                self.sweep_if_due(slot.deadline() - remaining);
+                return Claimed::Held(holder);
+            }
+            #[cfg(feature = "bloom")]
+            if let Some(bloom) = self.bloom.as_ref().filter(|_| fingerprint.is_none())
+                && let Some(refusal) = bloom.lock().refusal(key, self.clock.now(), micros(window))
+            {
+                return refusal;
+            }
+            if slot.is_none() && shard.has_room(term) || self.make_room(&mut shard, key, term) {
+                shard.insert(key.id, term, phase, fingerprint);
+                return Claimed::Acquired;
+            }
             drop(shard);
-            self.sweep_if_due(slot.deadline() - remaining);
-            return Claimed::Held(holder);
+            if !self.reclaim(&self.keys, term, 1) {
+                return Claimed::Full;
+            }
+            self.shard(key).spare[term as usize] += 1;
         }
+    }
+
+    /// The two usual cases of [`claim`](Self::claim), for a running call without a fingerprint: the key is new, or a call
+    /// in this phase holds it for this long. Otherwise it changes nothing and returns `None`.
+    ///
+    /// Its answer stays in registers, which a [`Record`] does not.
+    #[inline(always)]
+    pub(crate) fn claim_plain(&self, key: Key, window: Duration) -> Option<Result<(), (Phase, Duration)>> {
         #[cfg(feature = "bloom")]
-        if let Some(bloom) = self.bloom.as_ref().filter(|_| fingerprint.is_none())
-            && let Some(refusal) = bloom.lock().refusal(key, self.clock.now(), micros(window))
-        {
-            return refusal;
+        if self.bloom.is_some() {
+            return None;
         }
-        let needs_room = slot.is_some() || shard.spare[term as usize] == 0 || shard.is_about_to_grow();
-        if needs_room && !self.make_room(&mut shard, key, term) {
-            drop(shard);
-            return self.claim_when_full(key, phase, fingerprint, window);
-        }
-        shard.insert(key.id, term, phase, Extras::of(fingerprint, None));
-        Claimed::Acquired
+        let (mut shard, term) = (self.shard(key), Term::of(window));
+        let Some(slot) = shard.slot(key.id) else {
+            return shard.has_room(term).then(|| shard.insert(key.id, term, Phase::Running, None)).map(Ok);
+        };
+        let remaining = self.remaining(&shard, slot).filter(|_| !slot.has_extras())?;
+        drop(shard);
+        self.sweep_if_due(slot.deadline() - remaining);
+        Some(Err((slot.phase(), Duration::from_micros(remaining))))
     }
 
     /// The call that holds the key, if the exact table has one.
@@ -141,30 +171,20 @@ impl Memory {
         *spare > 0
     }
 
-    #[cold]
-    fn claim_when_full(&self, key: Key, phase: Phase, fingerprint: Option<Fingerprint>, window: Duration) -> Claimed {
-        let term = Term::of(window);
-        if !self.reclaim(&self.keys, term, 1) {
-            return Claimed::Full;
-        }
-        self.shard(key).spare[term as usize] += 1;
-        self.claim(key, phase, fingerprint, window)
-    }
-
     /// Returns the signal of the key's next change, or `None` if it is no longer in the unfinished `phase`.
     pub(crate) fn watch(&self, key: Key, phase: Phase) -> Option<Signal> {
         let mut shard = self.shard(key);
         let slot = shard.slot(key.id).filter(|slot| slot.phase() == phase)?;
-        let mut extras = shard.extras(slot).cloned().unwrap_or_default();
-        let signal = Arc::clone(extras.signal.get_or_insert_default());
-        shard.replace(key.id, phase, NEVER, Some(extras));
+        let fingerprint = shard.extras(slot).and_then(|extras| extras.fingerprint);
+        let signal = shard.extras(slot).and_then(|extras| extras.signal.clone()).unwrap_or_default();
+        shard.replace(key.id, phase, NEVER, Extras { fingerprint, result: None, signal: Some(Arc::clone(&signal)) });
         Some(signal)
     }
 
     /// Moves a claimed key to another unfinished phase.
     pub(crate) fn advance(&self, key: Key, phase: Phase, fingerprint: Option<Fingerprint>) {
-        let before = self.shard(key).replace(key.id, phase, NEVER, Extras::of(fingerprint, None));
-        notify_watchers(before, None);
+        let signal = self.shard(key).replace(key.id, phase, NEVER, Extras::of(fingerprint, None));
+        notify_watchers(signal, None);
     }
 
     /// Keeps a claimed key for as long as `record` says. Returns false if there was no room for its result.
@@ -182,7 +202,7 @@ impl Memory {
         let deadline = start.saturating_add(micros(record.remaining));
 
         #[cfg(feature = "bloom")]
-        if let Some(bloom) = self.bloom.as_ref().filter(|_| record.phase == Phase::Completed && extras.is_none())
+        if let Some(bloom) = self.bloom.as_ref().filter(|_| record.phase == Phase::Completed && extras.is_empty())
             && bloom.lock().insert(key, now, start..deadline)
         {
             self.release(key, Some(record));
@@ -191,9 +211,9 @@ impl Memory {
 
         let mut shard = self.shard(key);
         shard.latest_start = shard.latest_start.max(start);
-        let before = shard.replace(key.id, record.phase, deadline, extras);
+        let signal = shard.replace(key.id, record.phase, deadline, extras);
         drop(shard);
-        notify_watchers(before, Some(record));
+        notify_watchers(signal, Some(record));
         self.sweep_if_due(now);
         kept_whole
     }
@@ -209,7 +229,7 @@ impl Memory {
             }
         }
         drop(shard);
-        notify_watchers(before, record);
+        notify_watchers(before.and_then(|extras| extras.signal), record);
         self.sweep_if_due(self.clock.recent());
     }
 
@@ -222,7 +242,7 @@ impl Memory {
 
     #[inline]
     fn shard(&self, key: Key) -> MutexGuard<'_, Shard> {
-        self.shards[key.shard as usize & (self.shards.len() - 1)].lock()
+        self.shards[key.shard as usize & (self.shards.len() - 1)].0.lock()
     }
 }
 
@@ -238,10 +258,10 @@ fn record_of(shard: &Shard, slot: Slot, remaining: Micros) -> Record {
     }
 }
 
-/// Tells a key's watchers, if its extras show any. Called with no lock held, because it wakes tasks.
+/// Tells a key's watchers, if it has any. Called with no lock held, because it wakes tasks.
 #[inline]
-fn notify_watchers(extras: Option<Extras>, record: Option<&Record>) {
-    if let Some(Extras { signal: Some(signal), .. }) = extras {
+fn notify_watchers(signal: Option<Signal>, record: Option<&Record>) {
+    if let Some(signal) = signal {
         _ = signal.try_set(record.cloned());
     }
 }

@@ -14,7 +14,6 @@ use crate::record::Phase;
 use crate::saved::Saved;
 
 /// What only some keys have. It is kept apart so that the others stay small.
-#[derive(Clone, Default)]
 pub(super) struct Extras {
     pub(super) fingerprint: Option<Fingerprint>,
     /// With the term under which its bytes were counted.
@@ -24,8 +23,13 @@ pub(super) struct Extras {
 
 impl Extras {
     #[inline]
-    pub(super) fn of(fingerprint: Option<Fingerprint>, result: Option<(Saved, Term)>) -> Option<Self> {
-        (fingerprint.is_some() || result.is_some()).then(|| Self { fingerprint, result, signal: None })
+    pub(super) fn of(fingerprint: Option<Fingerprint>, result: Option<(Saved, Term)>) -> Self {
+        Self { fingerprint, result, signal: None }
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.fingerprint.is_none() && self.result.is_none() && self.signal.is_none()
     }
 
     /// Returns the result's bytes to their budget.
@@ -39,15 +43,17 @@ impl Extras {
 /// A table starts with room for this many keys, to skip its first few doublings.
 const FIRST_CAPACITY: usize = 28;
 
+/// The fields that most calls use come first.
+#[repr(C)]
 pub(super) struct Shard {
     slots: HashTable<Slot>,
-    extras: HashTable<(Id, Extras)>,
     /// No slot expires before this.
     earliest: Micros,
     /// When the last window began.
     pub(super) latest_start: Micros,
     /// Room for this many more keys is already taken from the capacity, for each term.
     pub(super) spare: [usize; 2],
+    extras: HashTable<(Id, Extras)>,
 }
 
 impl Default for Shard {
@@ -73,25 +79,32 @@ impl Shard {
 
     /// Adds a key that is not here, in the spare room.
     #[inline(always)]
-    pub(super) fn insert(&mut self, id: Id, term: Term, phase: Phase, extras: Option<Extras>) {
+    pub(super) fn insert(&mut self, id: Id, term: Term, phase: Phase, fingerprint: Option<Fingerprint>) {
         self.spare[term as usize] -= 1;
-        self.slots.insert_unique(id.hash, Slot::new(id, term, phase, NEVER, extras.is_some()), |slot| slot.id.hash);
-        if let Some(extras) = extras {
-            self.put_extras(id, extras);
+        let slot = Slot::new(id, term, phase, NEVER, fingerprint.is_some());
+        self.slots.insert_unique(id.hash, slot, |slot| slot.id.hash);
+        if fingerprint.is_some() {
+            self.extras.insert_unique(id.hash, (id, Extras::of(fingerprint, None)), |entry| entry.0.hash);
         }
     }
 
-    /// Overwrites a key, and returns the extras that it had.
+    /// Overwrites an unfinished key, and returns the signal that it had.
     #[inline(always)]
-    pub(super) fn replace(&mut self, id: Id, phase: Phase, deadline: Micros, extras: Option<Extras>) -> Option<Extras> {
+    pub(super) fn replace(&mut self, id: Id, phase: Phase, deadline: Micros, extras: Extras) -> Option<Signal> {
         let slot = self.slots.find_mut(id.hash, |slot| slot.id == id)?;
-        let before = mem::replace(slot, Slot::new(id, slot.term(), phase, deadline, extras.is_some()));
+        let before = mem::replace(slot, Slot::new(id, slot.term(), phase, deadline, !extras.is_empty()));
         self.earliest = self.earliest.min(deadline);
-        let replaced = if before.has_extras() { take(&mut self.extras, id) } else { None };
-        if let Some(extras) = extras {
-            self.put_extras(id, extras);
+        if !before.has_extras() && extras.is_empty() {
+            return None;
         }
-        replaced
+        match self.extras.find_entry(id.hash, |entry| entry.0 == id) {
+            Ok(entry) if extras.is_empty() => entry.remove().0.1.signal,
+            Ok(entry) => mem::replace(&mut entry.into_mut().1, extras).signal,
+            Err(absent) => {
+                absent.into_table().insert_unique(id.hash, (id, extras), |entry| entry.0.hash);
+                None
+            }
+        }
     }
 
     /// Removes a key, whose room becomes spare, and returns the extras that it had.
@@ -102,8 +115,9 @@ impl Shard {
         if slot.has_extras() { take(&mut self.extras, id) } else { None }
     }
 
-    fn put_extras(&mut self, id: Id, extras: Extras) {
-        self.extras.insert_unique(id.hash, (id, extras), |entry| entry.0.hash);
+    #[inline]
+    pub(super) fn has_room(&self, term: Term) -> bool {
+        self.spare[term as usize] > 0 && !self.is_about_to_grow()
     }
 
     #[inline]

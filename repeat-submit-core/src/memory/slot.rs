@@ -2,7 +2,7 @@
 
 use super::budget::Term;
 use crate::clock::Micros;
-use crate::key::Digest;
+use crate::key::{Digest, first_half};
 use crate::record::Phase;
 
 /// The 128 bits of a digest that memory uses. They are a secret-keyed hash, so no client can aim at a shard or bucket.
@@ -23,9 +23,13 @@ pub(super) struct Id {
 impl Key {
     #[inline]
     pub(crate) fn new(digest: &Digest) -> Self {
-        let words = digest.as_chunks().0;
-        let word = |index: usize| u32::from_le_bytes(words[index]);
-        Self { id: Id { hash: u64::from(word(0)) | u64::from(word(1)) << 32, rest: word(2) }, shard: word(3) }
+        Self::of(first_half(digest))
+    }
+
+    #[inline]
+    #[expect(clippy::cast_possible_truncation, reason = "it is split into parts")]
+    pub(crate) fn of(hash: u128) -> Self {
+        Self { id: Id { hash: hash as u64, rest: (hash >> 64) as u32 }, shard: (hash >> 96) as u32 }
     }
 }
 

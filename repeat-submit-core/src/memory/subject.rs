@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::budget::Term;
-use super::shard::Extras;
 use super::{Claimed, Key, Memory};
 use crate::key::Fingerprint;
 use crate::record::Phase;
@@ -44,7 +43,7 @@ impl Memory {
         if let Some(extras) = shard.remove(key.id) {
             extras.give_back(&self.result_bytes);
         }
-        shard.insert(key.id, term, Phase::Running, Extras::of(fingerprint, None));
+        shard.insert(key.id, term, Phase::Running, fingerprint);
         Some(Claimed::Acquired)
     }
 }

@@ -36,7 +36,7 @@ impl Memory {
         let mut scanned = 0;
         while scanned < TURN {
             let index = self.sweeper.visits.fetch_add(1, Relaxed) % self.shards.len();
-            let mut shard = self.shards[index].lock();
+            let mut shard = self.shards[index].0.lock();
             scanned += self.sweep(&mut shard, now) + 1;
             shard.shrink();
             if index == self.shards.len() - 1 {
@@ -57,7 +57,7 @@ impl Memory {
         // Starting at a different shard each time finds the one with the most to give.
         let (before, after) = self.shards.split_at(usize::try_from(now).unwrap_or(0) % self.shards.len());
         after.iter().chain(before).any(|shard| {
-            self.sweep(&mut shard.lock(), now);
+            self.sweep(&mut shard.0.lock(), now);
             budget.take(term, amount)
         })
     }

@@ -6,7 +6,7 @@ pub async fn pay(
     tip: u64,
 ) -> Result<Receipt, PayError> {
     let __returns = guards::__private::returns::<Result<Receipt, PayError>>();
-    let __kind = __returns.taking::<fn(User, Option<String>, Order, u64)>().kind();
+    let __kind = __returns.for_role::<fn(User, Option<String>, Order, u64)>().kind();
     let __claim = guards::Call::named("pay")
         .guard(&self.guard)
         .interval_ms(self.window_ms)

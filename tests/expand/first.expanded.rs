@@ -1,6 +1,6 @@
 async fn place_order(db: &Db, user_id: u64, order: Order) -> Result<OrderId, AppError> {
     let __returns = ::repeat_submit::__private::returns::<Result<OrderId, AppError>>();
-    let __kind = __returns.taking::<fn(u64, Order)>().kind();
+    let __kind = __returns.for_role::<fn(u64, Order)>().kind();
     __kind.keyed_by::<fn(u64, Order)>().must_say_who_is_asking();
     let __claim = ::repeat_submit::Call::here(|| ())
         .interval_ms(5000)

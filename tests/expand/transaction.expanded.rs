@@ -5,7 +5,7 @@ async fn publish(
     issue: &Issue,
 ) -> Result<IssueId, AppError> {
     let __returns = ::repeat_submit::__private::returns::<Result<IssueId, AppError>>();
-    let __kind = __returns.taking::<fn(Uuid)>().kind();
+    let __kind = __returns.for_role::<fn(Uuid)>().kind();
     let __claim = ::repeat_submit::Call::named("publish")
         .scope(&user)
         .idempotency_key(&key)

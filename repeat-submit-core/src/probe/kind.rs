@@ -100,17 +100,30 @@ pub(crate) const CUSTOM: u8 = 3;
 /// Does the return type alone tell? Only `BODY` asks this.
 pub(crate) const LAST_RESORT: u8 = 4;
 
-/// A place in the search. `All` lists the arguments as `(A, (B, ()))`, and `Rest` those that this pass has yet to see.
+/// A place in the search. `Rest` lists the arguments that this pass has yet to see, as `(A, (B, ()))`. `All` is two such
+/// lists: one for `SHARED`, and one for the passes after it.
+///
+/// Each place that a function goes through adds to its compile time, so passes that cannot matter get empty lists.
 pub struct Search<R, All, Rest, const PASS: u8, const QUESTION: u8 = 0>(PhantomData<Probe<(R, All, Rest)>>);
 
 impl<R> Probe<R> {
     /// Starts the search. The arguments are given as `fn(A, B)`, where unlike in a tuple they can have a `#[cfg]`.
     #[inline]
     #[must_use]
-    pub fn taking<F: Arguments>(self) -> Search<R, F::List, F::List, OWN> {
+    pub fn taking<F: Arguments>(self) -> Search<R, (Searched<F>, Searched<F>), Searched<F>, OWN> {
+        Search(PhantomData)
+    }
+
+    /// The same for a function that will not ask its kind where to finish. Only its role matters, and the passes after
+    /// `SHARED` find no handlers.
+    #[inline]
+    #[must_use]
+    pub fn for_role<F: Arguments>(self) -> Search<R, (Searched<F>, ()), Searched<F>, OWN> {
         Search(PhantomData)
     }
 }
+
+type Searched<F> = <F as Arguments>::Searched;
 
 impl<R, All, A: Extractor, Rest> Search<R, All, (A, Rest), OWN> {
     #[inline]
@@ -128,10 +141,19 @@ impl<R, All> Search<R, All, (), END> {
     }
 }
 
+/// A short cut for when there is nothing to search.
+impl<R> Search<R, ((), ()), (), OWN> {
+    #[inline]
+    #[must_use]
+    pub fn kind(&self) -> Kind<InPlace, Plain> {
+        Kind::NEW
+    }
+}
+
 macro_rules! order {
     ($([$($generics:tt)*] $rest:ty, $pass:tt, $question:tt => $next_rest:ty, $next_pass:tt, $next_question:tt;)*) => {$(
-        impl<R, All, $($generics)*> Deref for Search<R, All, $rest, $pass, $question> {
-            type Target = Search<R, All, $next_rest, $next_pass, $next_question>;
+        impl<R, Shared, Others, $($generics)*> Deref for Search<R, (Shared, Others), $rest, $pass, $question> {
+            type Target = Search<R, (Shared, Others), $next_rest, $next_pass, $next_question>;
 
             #[inline]
             fn deref(&self) -> &Self::Target {
@@ -143,11 +165,11 @@ macro_rules! order {
 
 order! {
     [A, Rest] (A, Rest), OWN, 0 => Rest, OWN, 0;
-    [] (), OWN, 0 => All, SHARED, SEND_RESPONSE;
+    [] (), OWN, 0 => Shared, SHARED, SEND_RESPONSE;
 
     [A, Rest] (A, Rest), SHARED, SEND_RESPONSE => (A, Rest), SHARED, LOCAL_RESPONSE;
     [A, Rest] (A, Rest), SHARED, LOCAL_RESPONSE => Rest, SHARED, SEND_RESPONSE;
-    [] (), SHARED, SEND_RESPONSE => All, HEAD, SEND_RESPONSE;
+    [] (), SHARED, SEND_RESPONSE => Others, HEAD, SEND_RESPONSE;
     [] (), HEAD, SEND_RESPONSE => (), END, 0;
 
     [A, Rest] (A, Rest), HEAD, SEND_RESPONSE => (A, Rest), HEAD, LOCAL_RESPONSE;
@@ -166,10 +188,13 @@ order! {
 /// A function pointer with up to 16 arguments, which is as many as a handler can have.
 pub trait Arguments {
     type List;
+    /// The list, or an empty one if no framework is enabled.
+    type Searched;
 }
 
 impl Arguments for fn() {
     type List = ();
+    type Searched = ();
 }
 
 macro_rules! arguments {
@@ -177,6 +202,10 @@ macro_rules! arguments {
     ($First:ident $($Rest:ident)*) => {
         impl<$First, $($Rest),*> Arguments for fn($First, $($Rest),*) {
             type List = ($First, <fn($($Rest),*) as Arguments>::List);
+            #[cfg(feature = "http")]
+            type Searched = Self::List;
+            #[cfg(not(feature = "http"))]
+            type Searched = ();
         }
         arguments!($($Rest)*);
     };

@@ -10,7 +10,7 @@
 //! ```text
 //! async fn place(db: &Db, order: Order) -> R {
 //!     let __returns = returns::<R>();
-//!     let __kind = __returns.taking::<fn(Order)>().kind();
+//!     let __kind = __returns.for_role::<fn(Order)>().kind();
 //!     __kind.keyed_by::<fn(Order)>().must_say_who_is_asking();
 //!     let __claim = Call::here(|| ()).argument(&order).claim();
 //!     let __permit = match __claim.await {
@@ -149,7 +149,8 @@ impl Template<'_> {
             // Returning a response does not make a handler of a generic function, whose types may not be `Send`.
             (true, _) => hygienic!(#krate::__private::returns::<::core::primitive::bool>()),
         };
-        let mut kind = hygienic!(let __kind = #returns.taking::<fn(#(#types),*)>().kind(););
+        let search = if self.kind_decides_detach() { hygienic!(taking) } else { hygienic!(for_role) };
+        let mut kind = hygienic!(let __kind = #returns.#search::<fn(#(#types),*)>().kind(););
 
         let is_keyed =
             |argument: &&Argument| argument.names.is_empty() || argument.names.iter().any(|name| self.is_keyed(name));
@@ -181,15 +182,18 @@ impl Template<'_> {
 
     /// Wraps the claim and the body, so that both survive the caller. Unless `detach` says, the function's kind decides.
     fn detached(&self, rest: TokenStream) -> TokenStream {
-        let (krate, arguments) = (&self.krate, &self.function.arguments);
+        let krate = &self.krate;
         let detach = match self.options.detach {
             Some(Flag::On) => hygienic!(#krate::__private::detach(&__claim)),
-            None if !arguments.is_empty() && arguments.iter().all(|argument| !argument.is_borrowed) => {
-                hygienic!(__kind.detach(&__claim))
-            }
+            _ if self.kind_decides_detach() => hygienic!(__kind.detach(&__claim)),
             _ => return rest,
         };
         hygienic!(let __detach = #detach; let __call = async move { #rest }; __detach.run(__call).await)
+    }
+
+    fn kind_decides_detach(&self) -> bool {
+        let arguments = &self.function.arguments;
+        self.options.detach.is_none() && !arguments.is_empty() && arguments.iter().all(|argument| !argument.is_borrowed)
     }
 
     pub fn codec(&self) -> TokenStream {

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::thread;
 
+use repeat_submit::Call;
 use repeat_submit::Reason::{Completed, InFlight, Unavailable};
 
 use crate::{HOUR, Rig, SECOND, now};
@@ -51,6 +52,30 @@ fn running_calls_hold_their_room_until_they_fail() {
         rig.expect(keys..2 * keys, SECOND, Ok(()));
         assert_eq!(rig.submit(0, SECOND), Err(Unavailable));
     }
+}
+
+/// A full guard does not look for room on every call.
+#[test]
+fn room_is_found_at_once_after_a_refusal() {
+    let rig = Rig::with_capacity(20_000);
+    let running = now(rig.claim(0, HOUR)).unwrap();
+    rig.expect(1..19_999, HOUR, Ok(()));
+    rig.expect(19_999..20_000, SECOND / 1000, Ok(()));
+    let has_room_for_one = |key: u64| {
+        assert_eq!(rig.submit(key, HOUR), Ok(()));
+        rig.expect(key + 1..key + 3, HOUR, Err(Unavailable));
+    };
+
+    rig.clock.advance(SECOND / 2000);
+    rig.expect(30_000..30_002, HOUR, Err(Unavailable));
+    rig.clock.advance(SECOND / 2000);
+    has_room_for_one(40_000);
+
+    now(running.fail());
+    has_room_for_one(50_000);
+
+    assert!(now(rig.guard.forget(Call::named("submit").key(&1))).unwrap());
+    has_room_for_one(60_000);
 }
 
 #[test]

@@ -9,8 +9,11 @@ impl Memory {
         let mut shard = self.shard(key);
         let is_held =
             shard.slot(key.id).is_some_and(|slot| slot.phase().is_finished() && self.remaining(&shard, slot).is_some());
-        if is_held && let Some(extras) = shard.remove(key.id) {
-            extras.give_back(&self.result_bytes);
+        if is_held {
+            if let Some(extras) = shard.remove(key.id) {
+                extras.give_back(&self.result_bytes);
+            }
+            self.sweeper.note_spare_room();
         }
         is_held
     }

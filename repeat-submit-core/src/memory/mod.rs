@@ -110,7 +110,7 @@ impl Memory {
             if !self.reclaim(&self.keys, term, 1) {
                 return Claimed::Full;
             }
-            self.shard(key).spare[term as usize] += 1;
+            self.add_spare_room(key, term);
         }
     }
 
@@ -167,6 +167,9 @@ impl Memory {
         let spare = &mut shard.spare[term as usize];
         if *spare == 0 {
             *spare = [self.batch, 1].into_iter().find(|&keys| self.keys.take(term, keys)).unwrap_or(0);
+        }
+        if *spare > 1 {
+            self.sweeper.note_spare_room();
         }
         *spare > 0
     }
@@ -229,6 +232,7 @@ impl Memory {
             }
         }
         drop(shard);
+        self.sweeper.note_spare_room();
         notify_watchers(before.and_then(|extras| extras.signal), record);
         self.sweep_if_due(self.clock.recent());
     }

@@ -48,7 +48,7 @@ const FIRST_CAPACITY: usize = 28;
 pub(super) struct Shard {
     slots: HashTable<Slot>,
     /// No slot expires before this.
-    earliest: Micros,
+    pub(super) earliest: Micros,
     /// When the last window began.
     pub(super) latest_start: Micros,
     /// Room for this many more keys is already taken from the capacity, for each term.

@@ -37,13 +37,16 @@ impl Memory {
             if !self.keys.take(term, 1) && !self.reclaim(&self.keys, term, 1) {
                 return Some(Claimed::Full);
             }
-            self.shard(key).spare[term as usize] += 1;
+            self.add_spare_room(key, term);
             return self.take_over(key, fingerprint, term);
         }
         if let Some(extras) = shard.remove(key.id) {
             extras.give_back(&self.result_bytes);
         }
         shard.insert(key.id, term, Phase::Running, fingerprint);
+        if slot.term() != term {
+            self.sweeper.note_spare_room();
+        }
         Some(Claimed::Acquired)
     }
 }

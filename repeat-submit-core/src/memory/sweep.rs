@@ -3,9 +3,9 @@
 use std::mem;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use super::Memory;
 use super::budget::{Budget, Term};
 use super::shard::Shard;
+use super::{Key, Memory};
 use crate::clock::Micros;
 
 /// The rest between two laps over all shards.
@@ -14,11 +14,31 @@ const REST: Micros = 1_000_000;
 /// A turn ends once it has scanned this many slots.
 const TURN: usize = 8192;
 
+/// After a lap that found no room, how long a full guard goes without another. No window is shorter.
+const REST_WHEN_FULL: Micros = 1000;
+
 #[derive(Default)]
 pub(super) struct Sweeper {
     due: AtomicU64,
+    /// Until then no shard has anything to give back, so a full guard refuses without locking them all.
+    ///
+    /// While a lap looks for room, this holds that lap's mark, which is far beyond any time. Spare room resets it to
+    /// zero, and so a lap that may have missed that room finds its mark gone.
+    nothing_until: AtomicU64,
+    /// How many laps have looked for room.
+    laps: AtomicU64,
     /// How many shards have been visited, ever.
     visits: AtomicUsize,
+}
+
+impl Sweeper {
+    /// Must follow whatever leaves a shard with spare room.
+    #[inline]
+    pub(super) fn note_spare_room(&self) {
+        if self.nothing_until.load(Relaxed) != 0 {
+            self.nothing_until.store(0, Relaxed);
+        }
+    }
 }
 
 impl Memory {
@@ -54,12 +74,31 @@ impl Memory {
     #[cold]
     pub(super) fn reclaim(&self, budget: &Budget, term: Term, amount: usize) -> bool {
         let now = self.clock.now();
+        let mut nothing_until = now.saturating_add(REST_WHEN_FULL);
+        let known = self.sweeper.nothing_until.load(Relaxed);
+        if now < known && known <= nothing_until {
+            return budget.take(term, amount);
+        }
+        let mark = u64::MAX - self.sweeper.laps.fetch_add(1, Relaxed);
+        self.sweeper.nothing_until.store(mark, Relaxed);
         // Starting at a different shard each time finds the one with the most to give.
         let (before, after) = self.shards.split_at(usize::try_from(now).unwrap_or(0) % self.shards.len());
-        after.iter().chain(before).any(|shard| {
-            self.sweep(&mut shard.0.lock(), now);
-            budget.take(term, amount)
-        })
+        for shard in after.iter().chain(before) {
+            let mut shard = shard.0.lock();
+            self.sweep(&mut shard, now);
+            if budget.take(term, amount) {
+                return true;
+            }
+            nothing_until = nothing_until.min(shard.earliest);
+        }
+        _ = self.sweeper.nothing_until.compare_exchange(mark, nothing_until, Relaxed, Relaxed);
+        false
+    }
+
+    /// Gives `key`'s shard the room for one key, which has been taken from the capacity.
+    pub(super) fn add_spare_room(&self, key: Key, term: Term) {
+        self.shard(key).spare[term as usize] += 1;
+        self.sweeper.note_spare_room();
     }
 
     /// Gives back a shard's spare room, and what its expired keys held. Returns how many slots it looked at.

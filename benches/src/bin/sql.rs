@@ -1,7 +1,7 @@
-//! First calls a second on each database, beside one `INSERT` into a unique column. Then calls with a `transaction`,
-//! beside a hand-written `INSERT` and `UPDATE`. Every commit reaches the disk.
+//! Calls a second on each database, beside what one would write by hand. Every commit reaches the disk.
 //!
-//! To measure one database, name it: `postgres`, `mysql` or `sqlite`.
+//! To measure less, name databases (`postgres`, `mysql`, `sqlite`), kinds of call (`first`, `duplicate`, `result`,
+//! `transaction`) or numbers of tasks.
 
 use std::env;
 use std::time::Duration;
@@ -11,47 +11,86 @@ use benches::report::{Table, against, whole};
 use benches::shop::{Order, SMALL, place};
 use md5::{Digest, Md5};
 use repeat_submit::store::{SqlDatabase, SqlStore};
-use repeat_submit::{Guard, Rejection, repeat_submit};
+use repeat_submit::{Call, Guard, Reason, Rejection, repeat_submit};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{MySqlPool, PgPool, Transaction};
 use testbed::{Folder, MariaDb, Postgres};
+use tokio::task::JoinSet;
 
-/// A guard and its rival, and the same two for transactions, on one pool.
+/// How many calls are running on another node, for duplicates to meet.
+const RUNNING: u64 = 1024;
+
+/// For each kind of call, the guard and then its hand-written rival.
+struct Clients {
+    /// The guard has one for each of the `WINDOWS`.
+    first: [Client; 3],
+    duplicate: [Client; 2],
+    /// With results of 4 KB and of 1 MB.
+    result: [[Client; 2]; 2],
+    transaction: [Client; 2],
+}
+
+/// Makes the tables, and the [`Clients`] that share `pool`.
 macro_rules! clients {
-    ($pool:expr, $key_type:literal, $placeholder:literal, $second:literal) => {{
+    ($pool:expr, key: $key:literal, text: $text:literal, values: $one:literal $two:literal, $or_nothing:literal) => {{
+        const INSERT: &str = concat!("INSERT INTO answers (digest) VALUES (", $one, ")");
+        const UPDATE: &str = concat!("UPDATE answers SET answer = ", $one, " WHERE digest = ", $two);
         let pool = $pool;
-        sqlx::query(concat!("CREATE TABLE seen (digest ", $key_type, " PRIMARY KEY)")).execute(&pool).await?;
+        sqlx::query(concat!("CREATE TABLE seen (digest ", $key, " PRIMARY KEY)")).execute(&pool).await?;
+        let create = concat!("CREATE TABLE answers (digest ", $key, " PRIMARY KEY, answer ", $text, ")");
+        sqlx::query(create).execute(&pool).await?;
+        let settings = || Guard::builder().timeout(Duration::from_secs(30));
+        let guard = settings().store(SqlStore::new(pool.clone()).await?);
+
         let insert = Client::new(pool.clone(), |pool, order| {
             Box::pin(async move {
-                let insert = sqlx::query(concat!("INSERT INTO seen VALUES (", $placeholder, ")"));
+                let insert = sqlx::query(concat!("INSERT INTO seen VALUES (", $one, ")"));
                 insert.bind(digest(order)).execute(pool).await.expect("a new key is inserted");
                 place(order);
             })
         });
-        let guard = Guard::builder().timeout(Duration::from_secs(30)).store(SqlStore::new(pool.clone()).await?);
-
-        let create = concat!("CREATE TABLE answers (digest ", $key_type, " PRIMARY KEY, answer TEXT)");
-        sqlx::query(create).execute(&pool).await?;
-        let by_hand = Client::new(pool.clone(), |pool, order| {
+        let insert_again = Client::new(pool.clone(), |pool, order| {
+            Box::pin(async move {
+                let order = Order { user: order.user % RUNNING, quantity: 0, ..order.clone() };
+                let insert = sqlx::query(concat!("INSERT INTO seen VALUES (", $one, ") ", $or_nothing));
+                insert.bind(digest(&order)).execute(pool).await.expect("a duplicate is passed over");
+            })
+        });
+        let store_result = |bytes| {
+            Client::new((pool.clone(), text(bytes)), |(pool, result), order| {
+                Box::pin(async move {
+                    let digest = digest(order);
+                    sqlx::query(INSERT).bind(&digest).execute(pool).await.expect("a new key is inserted");
+                    let update = sqlx::query(UPDATE).bind(result.clone()).bind(&digest);
+                    update.execute(pool).await.expect("the answer is stored");
+                })
+            })
+        };
+        let insert_and_update = Client::new(pool.clone(), |pool, order| {
             Box::pin(async move {
                 let (digest, mut tx) = (digest(order), pool.begin().await.expect("a transaction begins"));
-                let insert = sqlx::query(concat!("INSERT INTO answers (digest) VALUES (", $placeholder, ")"));
-                insert.bind(&digest).execute(&mut *tx).await.expect("a new key is inserted");
-                let update = concat!("UPDATE answers SET answer = ", $placeholder, " WHERE digest = ", $second);
-                let update = sqlx::query(update).bind(place(order).to_string()).bind(&digest);
+                sqlx::query(INSERT).bind(&digest).execute(&mut *tx).await.expect("a new key is inserted");
+                let update = sqlx::query(UPDATE).bind(place(order).to_string()).bind(&digest);
                 update.execute(&mut *tx).await.expect("the answer is stored");
                 tx.commit().await.expect("the transaction commits");
             })
         });
-        let in_transaction = Client::new((pool, guard.clone()), |(pool, guard), order| {
+        let in_transaction = Client::new((pool.clone(), guard.clone()), |(pool, guard), order| {
             Box::pin(async move {
                 let mut tx = pool.begin().await.expect("a transaction begins");
                 place_in(&mut tx, guard, order).await.expect("a first call runs");
                 tx.commit().await.expect("the transaction commits");
             })
         });
+
+        let other_node = settings().lease(Duration::from_hours(1)).store(SqlStore::new(pool.clone()).await?);
         let [short, long] = WINDOWS.map(|(_, window)| Client::ours(guard.clone(), window));
-        ([short, long, insert], [in_transaction, by_hand])
+        Clients {
+            first: [short, long, insert],
+            duplicate: [duplicates(guard.clone(), &other_node).await, insert_again],
+            result: [4_000, 1_000_000].map(|bytes| [replaying(guard.clone(), bytes), store_result(bytes)]),
+            transaction: [in_transaction, insert_and_update],
+        }
     }};
 }
 
@@ -64,55 +103,104 @@ async fn place_in<DB: SqlDatabase>(
     Ok(place(order))
 }
 
+fn replaying(guard: Guard, bytes: usize) -> Client {
+    #[repeat_submit(name = "export", guard = guard, scope = order.user, idempotency_key = "3f2a", key = [order], replay)]
+    async fn export(guard: &Guard, order: &Order, result: &str) -> Result<String, Rejection> {
+        Ok(result.to_owned())
+    }
+    Client::new((guard, text(bytes)), |(guard, result), order| {
+        Box::pin(async { _ = export(guard, order, result).await.expect("a first call runs") })
+    })
+}
+
+/// Duplicates of calls that are running on `other_node`. Memory cannot answer those, so each asks the database.
+async fn duplicates(guard: Guard, other_node: &Guard) -> Client {
+    let claim = |guard: &Guard, key: u64| Call::named("running").guard(guard).key(&key).claim();
+    let claims: JoinSet<_> = (0..RUNNING).map(|key| claim(other_node, key)).collect();
+    Client::new((guard, claim, std::sync::Mutex::new(claims.join_all().await)), |(guard, claim, _permits), order| {
+        Box::pin(async move {
+            let refusal = claim(guard, order.user % RUNNING).await.expect_err("a duplicate is refused");
+            assert_eq!(refusal.reason(), Reason::InFlight);
+        })
+    })
+}
+
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let named: Vec<_> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let wants = |database: &str| named.is_empty() || named.iter().any(|name| name == database);
-    let mut table = Table::new("sql", ["Database", "Tasks", "Window", "repeat-submit", "By hand", "Ratio"]);
+    let mut table = Table::new("sql", ["Database", "Calls", "Tasks", "repeat-submit", "By hand", "Ratio"]);
+    let databases = chosen(["postgres", "mysql", "sqlite"]);
 
-    if wants("postgres") {
+    if databases.contains(&"postgres") {
         let server = Postgres::start_with(&["--fsync=on"]);
-        measure(&mut table, "PostgreSQL", clients!(PgPool::connect(&server.url()).await?, "bytea", "$1", "$2")).await;
+        let pool = PgPool::connect(&server.url()).await?;
+        let clients = clients!(pool, key: "bytea", text: "text", values: "$1" "$2", "ON CONFLICT DO NOTHING");
+        measure(&mut table, "PostgreSQL", 3.5, clients).await;
     }
-    if wants("mysql") {
+    if databases.contains(&"mysql") {
         let server = MariaDb::start_with(&["--innodb-flush-log-at-trx-commit=1", "--skip-debug-no-sync"]);
-        measure(&mut table, "MariaDB", clients!(MySqlPool::connect(&server.url()).await?, "BINARY(16)", "?", "?"))
-            .await;
+        let pool = MySqlPool::connect(&server.url()).await?;
+        let clients = clients!(pool, key: "BINARY(16)", text: "MEDIUMTEXT", values: "?" "?", "ON DUPLICATE KEY UPDATE digest = digest");
+        measure(&mut table, "MariaDB", 2.0, clients).await;
     }
-    if wants("sqlite") {
+    if databases.contains(&"sqlite") {
         let folder = Folder::create();
         let file = SqliteConnectOptions::new().filename(folder.join("bench.db")).create_if_missing(true);
         // SQLite has one writer at a time. With more connections the `INSERT`s starve each other until they time out.
         let pool = SqlitePoolOptions::new().max_connections(1).connect_with(file.journal_mode(SqliteJournalMode::Wal));
-        measure(&mut table, "SQLite", clients!(pool.await?, "BLOB", "?", "?")).await;
+        let clients = clients!(pool.await?, key: "BLOB", text: "TEXT", values: "?" "?", "ON CONFLICT DO NOTHING");
+        measure(&mut table, "SQLite", 6.0, clients).await;
     }
     table.publish();
     Ok(())
 }
 
-async fn measure(table: &mut Table, database: &str, (clients, in_transactions): ([Client; 3], [Client; 2])) {
-    for tasks in [1, 64, 640] {
-        let load = Load { tasks, bytes: SMALL, turn: Duration::from_millis(250), rounds: 5 };
-        let [short, long, insert] = race(&clients, load).await;
-        for ((window, _), ours) in WINDOWS.into_iter().zip([short, long]) {
-            let has_target = (database, tasks) == ("PostgreSQL", 64);
-            let ratio = if has_target { against(ours / insert, 2.0) } else { format!("{:.2}x", ours / insert) };
-            table.row([database.into(), tasks.to_string(), window.into(), whole(ours), whole(insert), ratio]);
-        }
+async fn measure(table: &mut Table, database: &str, target_at_64: f64, clients: Clients) {
+    let mut row = |calls: &str, load: Load, [ours, by_hand]: [f64; 2], target: Option<f64>| {
+        let ratio = target.map_or_else(|| format!("{:.2}x", ours / by_hand), |target| against(ours / by_hand, target));
+        table.row([database.into(), calls.into(), load.tasks.to_string(), whole(ours), whole(by_hand), ratio]);
+    };
+    for load in loads("first", [1, 64, 640]) {
+        let [short, long, insert] = race(&clients.first, load).await;
+        let target = [(1, 0.85), (64, target_at_64)].into_iter().find(|&(tasks, _)| tasks == load.tasks);
+        row(&format!("First, {}", WINDOWS[0].0), load, [short, insert], target.map(|(_, ratio)| ratio));
+        row(&format!("First, {}", WINDOWS[1].0), load, [long, insert], None);
     }
-    let load = Load { tasks: 8, bytes: SMALL, turn: Duration::from_millis(250), rounds: 5 };
-    let [ours, by_hand] = race(&in_transactions, load).await;
-    let ratio = format!("{:.2}x", ours / by_hand);
-    table.row([
-        format!("{database}, `transaction`"),
-        load.tasks.to_string(),
-        "1 h".into(),
-        whole(ours),
-        whole(by_hand),
-        ratio,
-    ]);
+    for load in loads("duplicate", [1, 64]) {
+        row("Duplicate", load, race(&clients.duplicate, load).await, None);
+    }
+    for load in loads("transaction", [8]) {
+        row("`transaction`", load, race(&clients.transaction, load).await, Some(1.0));
+    }
+    // Last, since the database is busy with these for some time afterwards.
+    for load in loads("result", [1, 64]) {
+        row("4 KB result", load, race(&clients.result[0], load).await, None);
+    }
+    for load in loads("result", [1]) {
+        row("1 MB result", load, race(&clients.result[1], load).await, None);
+    }
+}
+
+/// The loads of this `kind` of call that the command line asks for.
+fn loads<const N: usize>(kind: &str, tasks: [usize; N]) -> impl Iterator<Item = Load> {
+    let is_wanted = chosen(["first", "duplicate", "result", "transaction"]).contains(&kind);
+    let wanted_tasks = chosen([1, 8, 64, 640]);
+    let tasks = tasks.into_iter().filter(move |tasks| is_wanted && wanted_tasks.contains(tasks));
+    tasks.map(|tasks| Load { tasks, bytes: SMALL, turn: Duration::from_millis(250), rounds: 5 })
+}
+
+/// Those of `choices` that the command line names, or all if it names none.
+fn chosen<T: ToString + Copy, const N: usize>(choices: [T; N]) -> Vec<T> {
+    let is_named = |choice: &T| env::args().skip(1).any(|argument| argument == choice.to_string());
+    let named: Vec<_> = choices.into_iter().filter(is_named).collect();
+    if named.is_empty() { choices.into() } else { named }
 }
 
 fn digest(order: &Order) -> Vec<u8> {
     Md5::digest(order.to_json()).to_vec()
+}
+
+/// A result of `bytes` that a database can compress about as well as real JSON.
+fn text(bytes: usize) -> String {
+    let line = |n: u64| format!(r#"{{"id":{},"sku":"TEA-{:x}","cents":{}}},"#, n, n.wrapping_pow(7) >> 8, n * n % 9973);
+    (1000..).flat_map(|n| line(n).into_bytes()).take(bytes).map(char::from).collect()
 }

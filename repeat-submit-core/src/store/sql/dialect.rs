@@ -1,17 +1,16 @@
 //! What differs between the databases.
 //!
 //! A pooler may give each round trip to another of its server connections, on which other clients have run. So for a
-//! server, every statement is plain text with its values written out. A prepared statement, named or not, takes two
-//! round trips, and the second could run what another client has prepared.
+//! server, every statement is plain text with its values written out. One that the driver prepares, named or not, takes
+//! two round trips, and the second could run what another client has prepared.
 
-use std::fmt;
+use std::fmt::{self, Display, Write};
 use std::time::Duration;
 
 use sqlx::{Connection, Database, Error};
 
-use super::peek::Peeked;
 use super::transaction::sqlx::RunsStatements;
-use super::upsert::{Answer, Upsert};
+use super::upsert::{Answers, Rows, Upsert};
 
 /// A database that [`SqlStore`](super::SqlStore) runs on: sqlx's `Postgres`, `MySql` or `Sqlite`.
 pub trait SqlDatabase: Dialect {}
@@ -28,7 +27,7 @@ pub struct Place {
     pub(super) schema: Option<String>,
 }
 
-impl fmt::Display for Place {
+impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.database)?;
         self.schema.iter().try_for_each(|schema| write!(f, ".{schema}"))
@@ -45,8 +44,28 @@ pub(super) fn mysql_bytes(bytes: &[u8]) -> String {
     format!("x'{}'", hex::encode(bytes))
 }
 
-/// A `preamble` is text to send in front of each statement.
+/// Puts one of `values` in the place of each `?`.
+pub(super) fn fill(template: &str, values: impl IntoIterator<Item: Display>) -> String {
+    let mut pieces = template.split('?');
+    let mut sql = pieces.next().unwrap_or_default().to_owned();
+    for (piece, value) in pieces.zip(values) {
+        _ = write!(sql, "{value}{piece}");
+    }
+    sql
+}
+
+/// A connection, ready for the store's statements.
+pub struct Session<'a, DB: Dialect> {
+    pub(super) connection: &'a mut DB::Connection,
+    /// Text to send in front of each statement.
+    pub(super) preamble: &'a str,
+    pub(super) notes: &'a mut DB::Notes,
+}
+
 pub trait Dialect: RunsStatements {
+    /// What a link has learnt about its server. It makes statements cheaper, and the default is right for any server.
+    type Notes: Default + Send;
+
     const DDL: &'static str;
 
     /// The database's clock, in microseconds since 1970.
@@ -75,9 +94,8 @@ pub trait Dialect: RunsStatements {
     }
 
     /// Gives one of the store's own connections the settings that a preamble cannot, such as a short wait for locks.
-    fn configure(_connection: &mut Self::Connection) -> impl Future<Output = Result<(), Error>> + Send {
-        async { Ok(()) }
-    }
+    /// The `notes` are those of the connection that it replaces.
+    fn configure(connection: &mut Self::Connection, notes: &mut Self::Notes) -> impl Future<Output = Result<(), Error>> + Send;
 
     /// Makes the statements that follow in the same round trip use `schema`, and end after `limit`.
     fn preamble(_schema: Option<&str>, _limit: Duration) -> String {
@@ -102,27 +120,19 @@ pub trait Dialect: RunsStatements {
     /// Where this connection finds the table.
     fn place(connection: &mut Self::Connection) -> impl Future<Output = Result<Place, Error>> + Send;
 
-    /// Takes steps on distinct keys, and answers them in order. There is at least one. It commits, and passes over the
+    /// Takes steps on distinct keys, of which there is at least one. It commits, and passes over the
     /// rows that are locked.
     fn write(
-        connection: &mut Self::Connection,
-        preamble: &str,
-        steps: &[&Upsert],
-    ) -> impl Future<Output = Result<Vec<Answer>, Error>> + Send;
+session: Session<Self>, steps: &[&Upsert]) -> impl Future<Output = Result<Answers, Error>> + Send;
 
     /// Reads the committed rows of `keys`, of which there is at least one, and locks none.
     fn peek(
-        connection: &mut Self::Connection,
-        preamble: &str,
-        keys: &[[u8; 32]],
-    ) -> impl Future<Output = Result<Vec<Peeked>, Error>> + Send;
+session: Session<Self>, keys: &[[u8; 32]]) -> impl Future<Output = Result<Rows, Error>> + Send;
 
     /// Starts the windows that have not begun and deletes expired rows, for up to `limit` rows that nobody has locked.
     /// Returns how many there were.
     fn sweep(
-        connection: &mut Self::Connection,
-        preamble: &str,
-        limit: u16,
+session: Session<Self>, limit: u16,
     ) -> impl Future<Output = Result<usize, Error>> + Send;
 
     /// For [`overdue`](super::overdue): gives each step's expiry to its owner token, even if that has expired.

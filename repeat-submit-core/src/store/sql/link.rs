@@ -17,7 +17,7 @@ use sqlx::{ConnectOptions, Error, Pool};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dialect::{Dialect, Place};
+use super::dialect::{Dialect, Place, Session};
 use crate::random::random;
 use crate::store::runtime::BACKGROUND;
 
@@ -55,13 +55,13 @@ impl<DB: Dialect> Source<DB> {
         Self { opener: opener.connect_lazy_with(options()), template, place }
     }
 
-    async fn open(&self) -> Result<Open<DB>, Error> {
+    async fn open(&self, notes: &mut DB::Notes) -> Result<Open<DB>, Error> {
         // Read each time, as the application may have rotated its password.
         let options = DB::limit_waits_to_connect((*self.template.connect_options()).clone());
         // Our statements can hold results.
         self.opener.set_connect_options(options.disable_statement_logging());
         let mut connection = self.opener.acquire().await?.detach();
-        DB::configure(&mut connection).await?;
+        DB::configure(&mut connection, notes).await?;
         Ok(Open { connection, opened: Instant::now(), used: Instant::now() })
     }
 
@@ -83,6 +83,7 @@ struct Open<DB: Dialect> {
 /// One connection, and those that replace it.
 struct Link<DB: Dialect> {
     open: Option<Open<DB>>,
+    notes: DB::Notes,
     /// A comment that starts this link's statements, by which they can be found on the server.
     tag: String,
     /// A statement was sent, and no answer has come.
@@ -113,7 +114,7 @@ impl<DB: Dialect> Links<DB> {
     pub(super) fn new(source: &Arc<Source<DB>>, count: usize) -> Self {
         let link = |_| {
             let tag = format!("/* repeat-submit {:016x} */", u64::from_le_bytes(random()));
-            Link { open: None, tag, unanswered: false, look: None }
+            Link { open: None, notes: Default::default(), tag, unanswered: false, look: None }
         };
         Self {
             source: Arc::clone(source),
@@ -153,7 +154,7 @@ impl<DB: Dialect> Borrowed<'_, DB> {
             None => {
                 let open = match link.open.take().filter(|open| !source.has_retired(open)) {
                     Some(open) => open,
-                    None => source.open().await?,
+                    None => source.open(&mut link.notes).await?,
                 };
                 if !link.unanswered {
                     link.open = Some(open);
@@ -172,21 +173,22 @@ impl<DB: Dialect> Borrowed<'_, DB> {
         Ok(!link.unanswered)
     }
 
-    /// Gives `work` the connection, and the preamble for its statements. `None` means that it is worth trying again.
+    /// Gives `work` the connection. `None` means that it is worth trying again.
     ///
     /// `work` cannot capture a reference, so what it needs to borrow is passed as `context`.
     pub(super) async fn run<C: ?Sized + Sync, T>(
         mut self,
         limit: Duration,
         context: &C,
-        work: impl for<'a> FnOnce(&'a mut DB::Connection, &'a str, &'a C) -> Running<'a, T>,
+        work: impl for<'a> FnOnce(Session<'a, DB>, &'a C) -> Running<'a, T>,
     ) -> Result<Option<T>, Error> {
         let link = self.link.as_mut().expect("each turn has a link");
         let mut open = link.open.take().expect("a borrowed link is connected");
         let preamble = format!("{} {}", link.tag, DB::preamble(self.links.source.place.schema.as_deref(), limit));
 
         link.unanswered = true;
-        let answer = timeout(limit.saturating_add(GRACE), work(&mut open.connection, &preamble, context)).await;
+        let session = Session { connection: &mut open.connection, preamble: &preamble, notes: &mut link.notes };
+        let answer = timeout(limit.saturating_add(GRACE), work(session, context)).await;
         let (result, is_sound) = match answer {
             Ok(Ok(value)) => (Ok(Some(value)), true),
             Ok(Err(error)) if DB::is_contention(&error) => (Ok(None), true),

@@ -113,7 +113,7 @@ impl<DB: SqlDatabase> Store for SqlStore<DB> {
     }
 
     async fn complete(&self, ticket: &Ticket, record: &[u8], ttl: Duration) -> Result<bool, StoreError> {
-        let step = Upsert::replace(ticket, record.into(), ttl);
+        let step = Upsert::complete(ticket, record, ttl);
         Ok(self.calls.send(step, ticket.timeout).await? == Upserted::Written)
     }
 

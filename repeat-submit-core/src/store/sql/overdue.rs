@@ -109,7 +109,7 @@ impl<DB: Dialect> Overdue<DB> {
         }
         let extended = match self.links.borrow(TIMEOUT).await {
             Ok(Some(link)) => {
-                link.run(TIMEOUT, &steps[..], |connection, _, steps| Box::pin(DB::extend(connection, steps))).await
+                link.run(TIMEOUT, &steps[..], |session, steps| Box::pin(DB::extend(session.connection, steps))).await
             }
             link => link.map(|_| None),
         };

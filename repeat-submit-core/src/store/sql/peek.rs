@@ -15,9 +15,6 @@ use crate::store::{Held, StoreError};
 
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// A row's key, its value, and the microseconds for which that is still live.
-pub(super) type Peeked = (Vec<u8>, Vec<u8>, i64);
-
 #[derive(Clone)]
 enum Reply {
     Holds(Option<Held>),
@@ -60,21 +57,17 @@ async fn send_batch<DB: Dialect>(sender: Arc<Sender<DB>>, batch: Batch<[u8; 32],
     let (keys, replies) = batch.close().await;
     let rows: Result<_, Error> = match link {
         Ok(Some(link)) if !keys.is_empty() => {
-            link.run(limit, &keys[..], |connection, preamble, keys| Box::pin(DB::peek(connection, preamble, keys)))
+            link.run(limit, &keys[..], |session, keys| Box::pin(DB::peek(session, keys)))
                 .await
         }
         link => link.map(|_| None),
     };
     replies.send(match rows {
         Ok(Some(rows)) => {
-            let live: HashMap<_, _> = rows.into_iter().filter_map(live).collect();
-            Ok(keys.iter().map(|key| Reply::Holds(live.get(&key[..]).cloned())).collect())
+            let live: HashMap<_, _> = rows.into_iter().filter_map(|(key, row)| Some((key, row.if_live()?))).collect();
+            Ok(keys.iter().map(|key| Reply::Holds(live.get(key).cloned())).collect())
         }
         Ok(None) => Ok(vec![Reply::AskAgain; keys.len()]),
         Err(error) => Err(error.into()),
     });
-}
-
-fn live((key, value, remaining): Peeked) -> Option<(Vec<u8>, Held)> {
-    (remaining > 0).then(|| (key, Held { value, remaining: Duration::from_micros(remaining.unsigned_abs()) }))
 }

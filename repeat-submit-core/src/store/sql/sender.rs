@@ -1,6 +1,5 @@
 //! Gets steps to the database. Those that are waiting at the same moment share a statement.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,19 +17,24 @@ use crate::store::runtime::BACKGROUND;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
+/// How long a step that nobody waits for is held back. Each commit takes time from the claims, however few rows it has.
+const GATHER_FOR: Duration = Duration::from_millis(5);
+
 /// A step's answer, or the error that its whole batch met.
 type Reply = Result<Answer, Arc<Error>>;
 
 pub(super) struct Sender<DB: Dialect> {
     /// While a batch waits for one of these, it grows.
     pub(super) links: Links<DB>,
-    batcher: Batcher<Upsert, Reply>,
+    awaited: Batcher<Upsert, Reply>,
+    deferred: Batcher<Upsert, Reply>,
     overdue: Option<Arc<Overdue<DB>>>,
 }
 
 impl<DB: Dialect> Sender<DB> {
     pub(super) fn new(links: Links<DB>, overdue: Option<Arc<Overdue<DB>>>) -> Arc<Self> {
-        Arc::new(Self { links, batcher: Batcher::new(DB::STEPS_PER_STATEMENT), overdue })
+        let batcher = || Batcher::new(DB::STEPS_PER_STATEMENT);
+        Arc::new(Self { links, awaited: batcher(), deferred: batcher(), overdue })
     }
 
     /// Whether any store on this database has [announced](Overdue::is_announced) leases that it has yet to extend.
@@ -46,7 +50,8 @@ impl<DB: Dialect> Sender<DB> {
                 let answer = {
                     let _runtime = BACKGROUND.enter();
                     let bytes = step.value.len().max(step.owner.len());
-                    self.batcher.run(step.clone(), bytes, |batch| Arc::clone(self).send_batch(batch, limit))
+                    let batcher = if step.is_deferred { &self.deferred } else { &self.awaited };
+                    batcher.run(step.clone(), bytes, |batch| Arc::clone(self).send_batch(batch, step.is_deferred, limit))
                 };
                 match answer.await? {
                     Ok(Some(outcome)) => return Ok(outcome),
@@ -64,7 +69,10 @@ impl<DB: Dialect> Sender<DB> {
     }
 
     /// If it runs out of time, callers who joined late and still have some send their steps again.
-    async fn send_batch(self: Arc<Self>, batch: Batch<Upsert, Reply>, limit: Duration) {
+    async fn send_batch(self: Arc<Self>, batch: Batch<Upsert, Reply>, is_deferred: bool, limit: Duration) {
+        if is_deferred {
+            sleep(GATHER_FOR).await;
+        }
         let link = self.links.borrow(limit).await;
         let (steps, replies) = batch.close().await;
         let answers = match link {
@@ -90,17 +98,10 @@ async fn write_each_key_once<DB: Dialect>(
     steps: &[Upsert],
     limit: Duration,
 ) -> Result<Vec<Answer>, Error> {
-    let mut positions = BTreeMap::new();
-    for (position, step) in steps.iter().enumerate() {
-        positions.entry(&step.key).or_insert(position);
-    }
-    let chosen: Vec<_> = positions.values().map(|&position| &steps[position]).collect();
-    let written =
-        link.run(limit, &chosen[..], |connection, preamble, steps| Box::pin(DB::write(connection, preamble, steps)));
-
-    let mut answers = vec![None; steps.len()];
-    for (position, answer) in positions.into_values().zip(written.await?.unwrap_or_default()) {
-        answers[position] = answer;
-    }
-    Ok(answers)
+    let mut chosen: Vec<_> = steps.iter().collect();
+    chosen.sort_by_key(|step| step.key);
+    chosen.dedup_by_key(|step| step.key);
+    let written = link.run(limit, &chosen[..], |session, steps| Box::pin(DB::write(session, steps)));
+    let mut answers = written.await?.unwrap_or_default();
+    Ok(steps.iter().map(|step| answers.remove(&step.key)).collect())
 }

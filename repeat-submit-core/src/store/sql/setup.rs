@@ -6,7 +6,7 @@ use sqlx::pool::{PoolConnection, PoolOptions};
 use sqlx::{Connection, Error, Pool};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::dialect::{Dialect, Options, Place};
+use super::dialect::{Dialect, Options, Place, Session};
 use super::link::Links;
 use super::upsert::Upsert;
 use crate::random::random;
@@ -78,7 +78,8 @@ async fn try_to_prepare_table<DB: Dialect>(connection: &mut DB::Connection) -> R
     }
     // One needs the right to insert, and the other the right to update.
     let ticket = || Ticket::new(random(), [0], TIMEOUT);
-    DB::write(connection, &preamble, &[&Upsert::claim(&ticket(), Duration::ZERO), &Upsert::release(&ticket())]).await?;
+    let session = Session { connection, preamble: &preamble, notes: &mut Default::default() };
+    DB::write(session, &[&Upsert::claim(&ticket(), Duration::ZERO), &Upsert::release(&ticket())]).await?;
     DB::place(connection).await
 }
 
@@ -99,7 +100,7 @@ pub(super) async fn check_shared<DB: Dialect>(links: &Links<DB>) -> Result<(), S
     let probe = || async {
         let Some(link) = links.borrow(TIMEOUT).await? else { return Ok(None) };
         let limit = STATEMENT_TIMEOUT;
-        link.run(limit, &(), |connection, preamble, ()| Box::pin(DB::execute(connection, format!("{preamble}{PROBE}"))))
+        link.run(limit, &(), |Session { connection, preamble, .. }, ()| Box::pin(DB::execute(connection, format!("{preamble}{PROBE}"))))
             .await
     };
     let deadline = Instant::now() + TIMEOUT;

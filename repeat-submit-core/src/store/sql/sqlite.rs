@@ -1,14 +1,12 @@
 //! SQLite.
 
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow};
 use sqlx::{AssertSqlSafe, Error, QueryBuilder, Row as _, Sqlite, SqliteConnection, query, query_scalar, raw_sql};
 
-use super::dialect::{Dialect, Place};
-use super::peek::Peeked;
-use super::upsert::{Answer, Upsert, Upserted};
+use super::dialect::{Dialect, Place, Session};
+use super::upsert::{Answers, Rows, Stored, Upsert, Upserted, all_written};
 
 const NOW: &str = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)";
 
@@ -16,6 +14,8 @@ const NOW: &str = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INT
 const BUSY_TIMEOUT: Duration = Duration::from_millis(5);
 
 impl Dialect for Sqlite {
+    type Notes = ();
+
     const DDL: &'static str = "\
 CREATE TABLE IF NOT EXISTS repeat_submit (
     k BLOB NOT NULL PRIMARY KEY,
@@ -41,7 +41,7 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
     }
 
     /// The pool's `after_connect` may have made the wait longer again.
-    async fn configure(connection: &mut SqliteConnection) -> Result<(), Error> {
+    async fn configure(connection: &mut SqliteConnection, (): &mut ()) -> Result<(), Error> {
         Self::execute(connection, format!("PRAGMA busy_timeout = {}", BUSY_TIMEOUT.as_millis())).await
     }
 
@@ -62,49 +62,41 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
         })
     }
 
-    async fn write(connection: &mut SqliteConnection, _: &str, steps: &[&Upsert]) -> Result<Vec<Answer>, Error> {
+    async fn write(session: Session<'_, Self>, steps: &[&Upsert]) -> Result<Answers, Error> {
         // There is one writer, so no row changes between the join and the write.
-        let mut upsert = with_steps(steps.iter().copied());
+        let mut upsert = with_steps(steps);
         upsert.push(format_args!(
             "INSERT INTO repeat_submit (k, v, expires_at)
              SELECT step.k, step.v, iif(expiry > 0, expiry + {NOW}, expiry)
              FROM step LEFT JOIN repeat_submit AS old ON old.k = step.k
              WHERE iif(coalesce(old.expires_at, 0) BETWEEN 0 AND {NOW}, claims, old.v IN (owner, step.v))
-             ON CONFLICT (k) DO UPDATE SET v = excluded.v, expires_at = excluded.expires_at
-             RETURNING k"
+             ON CONFLICT (k) DO UPDATE SET v = excluded.v, expires_at = excluded.expires_at"
         ));
-        // Only `fetch_all` runs the statement to its end, where the commit can still fail.
-        let written: Vec<Vec<u8>> =
-            upsert.build_query_scalar().persistent(steps.len() <= 2).fetch_all(&mut *connection).await?;
-        let written: HashSet<_> = written.into_iter().collect();
-
-        let refused: Vec<_> =
-            steps.iter().filter(|step| step.claims && !written.contains(&step.key[..])).map(|step| step.key).collect();
-        let holders = if refused.is_empty() { Vec::new() } else { Self::peek(connection, "", &refused).await? };
-        let mut holders: HashMap<_, _> =
-            holders.into_iter().map(|(key, value, remaining)| (key, (value, remaining))).collect();
-        let answer = |step: &&Upsert| {
-            if written.contains(&step.key[..]) {
-                Some(Upserted::Written)
-            } else if step.claims {
-                holders.remove(&step.key[..]).and_then(|(value, remaining)| step.refused_by(value, remaining))
-            } else {
-                Some(Upserted::Refused(None))
-            }
+        if upsert.build().execute(&mut *session.connection).await?.rows_affected() == steps.len() as u64 {
+            return Ok(all_written(steps));
+        }
+        let mut rows = Self::peek(session, &steps.iter().map(|step| step.key).collect::<Vec<_>>()).await?;
+        let answer = |step: &&Upsert| match rows.remove(&step.key) {
+            Some(row) => Some((step.key, step.outcome(row)?)),
+            None => (!step.claims).then_some((step.key, Upserted::Refused(None))),
         };
-        Ok(steps.iter().map(answer).collect())
+        Ok(steps.iter().filter_map(answer).collect())
     }
 
-    async fn peek(connection: &mut SqliteConnection, _: &str, keys: &[[u8; 32]]) -> Result<Vec<Peeked>, Error> {
+    async fn peek(session: Session<'_, Self>, keys: &[[u8; 32]]) -> Result<Rows, Error> {
         let mut select = QueryBuilder::<Sqlite>::new(format!(
             "SELECT k, v, iif(expires_at < 0, -expires_at, expires_at - {NOW}) FROM repeat_submit WHERE k IN ("
         ));
-        select.push_values(keys, |mut row, key| _ = row.push_bind(&key[..])).push(")");
-        select.build_query_as().persistent(keys.len() <= 2).fetch_all(connection).await
+        select.push_values(padded(keys), |mut row, key| _ = row.push_bind(key.map(|key| &key[..]))).push(")");
+        let stored = |row: &SqliteRow| {
+            let key = row.try_get::<&[u8], _>(0)?.try_into().map_err(|error| Error::Decode(Box::new(error)))?;
+            Ok((key, Stored { value: row.try_get(1)?, remaining: row.try_get(2)? }))
+        };
+        select.build().fetch_all(session.connection).await?.iter().map(stored).collect()
     }
 
     /// Looks before it writes, so that an idle store never takes the database's one write lock.
-    async fn sweep(connection: &mut SqliteConnection, _: &str, limit: u16) -> Result<usize, Error> {
+    async fn sweep(Session { connection, .. }: Session<'_, Self>, limit: u16) -> Result<usize, Error> {
         let start = (format!("UPDATE repeat_submit SET expires_at = {NOW} - expires_at"), "< 0".to_owned());
         let delete = ("DELETE FROM repeat_submit".to_owned(), format!("BETWEEN 0 AND {NOW}"));
         let mut swept = 0;
@@ -123,7 +115,7 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
     /// A row that was released has an `expires_at` of 0, and stays free.
     async fn extend(connection: &mut SqliteConnection, steps: &[Upsert]) -> Result<(), Error> {
         for steps in steps.chunks(Self::STEPS_PER_STATEMENT) {
-            let mut update = with_steps(steps.iter());
+            let mut update = with_steps(&steps.iter().collect::<Vec<_>>());
             update.push(format_args!(
                 "UPDATE repeat_submit SET expires_at = max(expires_at, expiry + {NOW}) FROM step
                  WHERE repeat_submit.k = step.k AND repeat_submit.v = owner AND expires_at > 0"
@@ -135,12 +127,19 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
 }
 
 /// Starts a statement that has the steps as a table.
-fn with_steps<'a>(steps: impl Iterator<Item = &'a Upsert>) -> QueryBuilder<Sqlite> {
+fn with_steps(steps: &[&Upsert]) -> QueryBuilder<Sqlite> {
     let mut sql = QueryBuilder::new("WITH step (k, owner, v, expiry, claims) AS (");
-    sql.push_values(steps, |mut row, step| {
-        row.push_bind(&step.key[..]).push_bind(&*step.owner).push_bind(&*step.value);
-        row.push_bind(step.expiry).push_bind(step.claims);
+    sql.push_values(padded(steps), |mut row, step| {
+        row.push_bind(step.map(|step| &step.key[..]));
+        row.push_bind(step.map(|step| &*step.owner)).push_bind(step.map(|step| &*step.value));
+        row.push_bind(step.map(|step| step.expiry)).push_bind(step.map(|step| step.claims));
     });
     sql.push(") ");
     sql
+}
+
+/// Fills up to a power of two with `NULL`s, which match nothing. There are then few enough statements to keep them all
+/// prepared.
+fn padded<T>(items: &[T]) -> impl Iterator<Item = Option<&T>> {
+    (0..items.len().next_power_of_two()).map(|index| items.get(index))
 }

@@ -3,6 +3,7 @@
 //! A row's `expires_at` counts microseconds since 1970 on the database's clock, so `0` has always expired. A negative
 //! one is a window that has not begun: the row is live, and the sweeper starts the window once it sees the row.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,10 +19,31 @@ pub struct Upsert {
     /// Microseconds from now, or `0` to free the key.
     pub(super) expiry: i64,
     pub(super) claims: bool,
+    /// Whether it may be held back, to share a commit with more steps.
+    pub(super) is_deferred: bool,
 }
 
 /// `None` means that the step must be sent again.
 pub type Answer = Option<Upserted>;
+
+/// The steps that have an outcome, by key.
+pub type Answers = HashMap<[u8; 32], Upserted>;
+
+/// Rows that were read, by key.
+pub type Rows = HashMap<[u8; 32], Stored>;
+
+pub struct Stored {
+    pub(super) value: Vec<u8>,
+    /// The microseconds for which it is still live.
+    pub(super) remaining: i64,
+}
+
+impl Stored {
+    pub(super) fn if_live(self) -> Option<Held> {
+        let remaining = Duration::from_micros(self.remaining.unsigned_abs());
+        (self.remaining > 0).then_some(Held { value: self.value, remaining })
+    }
+}
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Upserted {
@@ -36,19 +58,49 @@ impl Upsert {
     }
 
     pub(super) fn replace(ticket: &Ticket, value: Arc<[u8]>, ttl: Duration) -> Self {
-        Self { key: ticket.key, owner: ticket.owner.clone(), value, expiry: expiry(ttl), claims: false }
+        Self { key: ticket.key, owner: ticket.owner.clone(), value, expiry: expiry(ttl), claims: false, is_deferred: false }
+    }
+
+    pub(super) fn complete(ticket: &Ticket, record: &[u8], ttl: Duration) -> Self {
+        // With a short timeout or window, a few milliseconds matter.
+        let is_deferred = ticket.is_deferred && ticket.timeout.min(ttl) >= Duration::from_millis(100);
+        Self { is_deferred, ..Self::replace(ticket, record.into(), ttl) }
     }
 
     pub(super) fn release(ticket: &Ticket) -> Self {
         Self::replace(ticket, ticket.owner.clone(), Duration::ZERO)
     }
 
-    /// The answer to a claim that wrote nothing, and then read a `value` that is live for `remaining` microseconds.
-    /// There is none if the key has come free or become ours in between.
-    pub(super) fn refused_by(&self, value: Vec<u8>, remaining: i64) -> Answer {
-        let remaining = Duration::from_micros(u64::try_from(remaining).ok().filter(|&micros| micros > 0)?);
-        (*value != *self.value).then_some(Upserted::Refused(Some(Held { value, remaining })))
+    /// The answer to a claim that wrote nothing, and then read `row`. There is none if the key is free or ours.
+    pub(super) fn refused_by(&self, row: Stored) -> Answer {
+        row.if_live().filter(|held| *held.value != *self.value).map(|held| Upserted::Refused(Some(held)))
     }
+
+    /// Works out what the step did from the `row` that it left.
+    #[cfg(any(feature = "mysql", feature = "sqlite"))]
+    pub(super) fn outcome(&self, row: Stored) -> Answer {
+        // What was written may have expired before it was read. Only a renewal finds its value without writing it.
+        let may_have_lapsed = !self.claims && self.value == self.owner && row.remaining <= 0;
+        if *row.value == *self.value && !may_have_lapsed {
+            Some(Upserted::Written)
+        } else if self.claims {
+            self.refused_by(row)
+        } else {
+            Some(Upserted::Refused(None))
+        }
+    }
+}
+
+/// The answers to steps that were all written.
+#[cfg(any(feature = "mysql", feature = "sqlite"))]
+pub(super) fn all_written(steps: &[&Upsert]) -> Answers {
+    steps.iter().map(|step| (step.key, Upserted::Written)).collect()
+}
+
+/// The steps that have no answer yet.
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+pub(super) fn unanswered<'a>(steps: &[&'a Upsert], answers: &Answers) -> Vec<&'a Upsert> {
+    steps.iter().copied().filter(|step| !answers.contains_key(&step.key)).collect()
 }
 
 impl Upserted {

@@ -1,9 +1,9 @@
 //! What a database driver must do for `transaction`.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use crate::store::StoreError;
-use crate::store::sql::dialect::{mysql_bytes, postgres_bytes};
+use crate::store::sql::dialect::{fill, mysql_bytes, postgres_bytes};
 
 /// A reference to an open transaction, in which a call is claimed and recorded.
 ///
@@ -90,7 +90,7 @@ impl<'a> SqlStatement<'a> {
     #[must_use]
     pub fn sql(&self) -> String {
         match self.backend {
-            SqlBackend::Postgres => self.filled(|index, _| format!("${}", index + 1)),
+            SqlBackend::Postgres => fill(&self.template, (1..).map(|number| format!("${number}"))),
             SqlBackend::MySql | SqlBackend::Sqlite => self.template.clone(),
         }
     }
@@ -109,20 +109,12 @@ impl<'a> SqlStatement<'a> {
             SqlBackend::MySql => mysql_bytes,
             SqlBackend::Sqlite => return None,
         };
-        Some(self.filled(|_, value| match value {
+        let literal = |value: &SqlValue| match value {
             SqlValue::Bytes(value) => bytes(value),
             SqlValue::Text(value) => bytes(value.as_bytes()),
             SqlValue::Integer(value) => value.to_string(),
-        }))
-    }
-
-    fn filled(&self, fill: impl Fn(usize, SqlValue<'a>) -> String) -> String {
-        let mut pieces = self.template.split('?');
-        let mut sql = pieces.next().unwrap_or_default().to_owned();
-        for (index, (value, piece)) in self.values.iter().zip(pieces).enumerate() {
-            _ = write!(sql, "{}{piece}", fill(index, *value));
-        }
-        sql
+        };
+        Some(fill(&self.template, self.values.iter().map(literal)))
     }
 }
 

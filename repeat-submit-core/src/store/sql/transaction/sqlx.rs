@@ -66,7 +66,7 @@ pub trait RunsStatements: Database {
 /// the application's, which shows that doing so works. Otherwise it is prepared anew, inside the transaction.
 macro_rules! run {
     ($method:ident, $connection:ident, $statement:ident) => {
-        match $statement.written_out() {
+        match ($connection.cached_statements_size() == 0).then(|| $statement.written_out()).flatten() {
             Some(sql) => raw_sql(AssertSqlSafe(sql)).$method($connection).await,
             None => {
                 let is_kept = Self::BACKEND == SqlBackend::Sqlite || $connection.cached_statements_size() > 0;

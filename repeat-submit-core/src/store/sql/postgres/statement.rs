@@ -1,0 +1,190 @@
+//! The statements that calls need, which a busy connection prepares: planning one costs as much as running it.
+//!
+//! That is done with SQL's `PREPARE`, so each use is still plain text and one round trip. A name is a hash of its
+//! statement, so whichever server connection a pooler picks, it either runs that statement or reports that it has none.
+
+use std::fmt::{Display, Write};
+
+use once_cell::sync::Lazy;
+use sqlx::postgres::PgRow;
+use sqlx::{Error, Postgres};
+
+use super::{NOW, fetch};
+use crate::store::sql::dialect::{Dialect, Session, fill};
+use crate::store::sql::upsert::{Upsert, lock_id};
+
+/// A connection prepares after this many round trips, so a quiet one never does.
+const PREPARE_AFTER: u8 = 16;
+
+/// A plan is kept while the table grows, so it must use the index even if the table is empty now.
+const USE_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan; ";
+
+/// Unlike `DO UPDATE`, `DO NOTHING` does not even lock a row that is there.
+static INSERT: Lazy<Template> = Lazy::new(|| {
+    let sql = format!(
+        "INSERT INTO repeat_submit (k, v, expires_at)
+         SELECT k, v, CASE WHEN expiry > 0 THEN expiry + (SELECT {NOW}) ELSE expiry END
+         FROM (SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::bigint[]), unnest(?::bigint[]))
+             AS step (k, v, expiry, id)
+         WHERE pg_try_advisory_xact_lock(id)
+         ON CONFLICT DO NOTHING RETURNING encode(k, 'hex')"
+    );
+    Template::new("", sql)
+});
+
+/// With a plain `=`, the planner could join by reading the whole index.
+static UPDATE: Lazy<Template> = Lazy::new(|| {
+    let sql = format!(
+        "UPDATE repeat_submit AS stored
+         SET v = step.v, expires_at = CASE WHEN expiry > 0 THEN expiry + (SELECT {NOW}) ELSE expiry END
+         FROM (
+             SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::bigint[]), unnest(?::bigint[]),
+                 unnest(?::bytea[]), unnest(?::boolean[])
+         ) AS step (k, v, expiry, id, owner, claims)
+         WHERE stored.k = ANY (ARRAY[step.k]) AND pg_try_advisory_xact_lock(id)
+             AND CASE WHEN expires_at BETWEEN 0 AND (SELECT {NOW}) THEN claims ELSE stored.v IN (owner, step.v) END
+         RETURNING encode(stored.k, 'hex')"
+    );
+    Template::new(USE_INDEX, sql)
+});
+
+static READ: Lazy<Template> = Lazy::new(|| {
+    let sql = format!(
+        "SELECT encode(k, 'hex'), encode(v, 'hex'), CASE WHEN expires_at < 0 THEN -expires_at ELSE expires_at - {NOW} END
+         FROM repeat_submit WHERE k = ANY (?::bytea[])"
+    );
+    Template::new(USE_INDEX, sql)
+});
+
+struct Template {
+    name: String,
+    settings: &'static str,
+    /// Has a `?` for each argument.
+    sql: String,
+}
+
+impl Template {
+    fn new(settings: &'static str, sql: String) -> Self {
+        Self { name: format!("repeat_submit_{:.32}", blake3::hash(sql.as_bytes()).to_hex()), settings, sql }
+    }
+
+    fn prepare(&self) -> String {
+        format!("PREPARE {} AS {}; ", self.name, fill(&self.sql, (1..).map(|number| format!("${number}"))))
+    }
+}
+
+pub(super) struct Statement {
+    template: &'static Template,
+    arguments: Vec<String>,
+}
+
+impl Statement {
+    /// Stores the claims whose keys have no row, and gives those keys.
+    pub(super) fn insert(claims: &[&Upsert]) -> Option<Self> {
+        (!claims.is_empty()).then(|| Self { template: &INSERT, arguments: new_rows(claims) })
+    }
+
+    /// Takes the steps that apply to a row that is there, and gives their keys.
+    pub(super) fn update(steps: &[&Upsert]) -> Option<Self> {
+        (!steps.is_empty()).then(|| {
+            let mut arguments = new_rows(steps);
+            arguments.push(bytes_array(steps.iter().map(|step| &*step.owner)));
+            arguments.push(array(steps.iter().map(|step| step.claims)));
+            Self { template: &UPDATE, arguments }
+        })
+    }
+
+    /// Gives each row's key, its value, and the microseconds for which that is still live.
+    pub(super) fn read(keys: &[[u8; 32]]) -> Self {
+        Self { template: &READ, arguments: vec![bytes_array(keys.iter().map(|key| &key[..]))] }
+    }
+
+    fn push_in_full(&self, sql: &mut String) {
+        _ = write!(sql, "{}{}; ", self.template.settings, fill(&self.template.sql, &self.arguments));
+    }
+
+    fn push_by_name(&self, sql: &mut String) {
+        _ = write!(sql, "{}EXECUTE {} ({}); ", self.template.settings, self.template.name, self.arguments.join(", "));
+    }
+}
+
+/// Whether a link uses prepared statements.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Preparation {
+    /// Its connection has made this many round trips.
+    NotYet(u8),
+    Done,
+    /// The server has refused them or lost them, as happens behind a pooler. Each further try would only log an error.
+    Never,
+}
+
+impl Default for Preparation {
+    fn default() -> Self {
+        Self::NotYet(0)
+    }
+}
+
+/// Runs `first` and then `statements` in one transaction, and returns all their rows.
+pub(super) async fn run(
+    session: &mut Session<'_, Postgres>,
+    first: &str,
+    statements: &[Option<Statement>],
+) -> Result<Vec<PgRow>, Error> {
+    let preamble = session.preamble;
+    let text = |push: fn(&Statement, &mut String)| {
+        let mut sql = format!("{preamble}{first}");
+        statements.iter().flatten().for_each(|statement| push(statement, &mut sql));
+        sql
+    };
+    let by_name = async {
+        match session.notes {
+            Preparation::Never => return Ok(None),
+            Preparation::NotYet(PREPARE_AFTER) => {
+                let prepare = [&INSERT, &UPDATE, &READ].map(|template| template.prepare()).concat();
+                fetch(session.connection, format!("{preamble}{prepare}")).await?;
+                *session.notes = Preparation::Done;
+            }
+            Preparation::NotYet(round_trips) => {
+                *round_trips += 1;
+                return Ok(None);
+            }
+            Preparation::Done => {}
+        }
+        fetch(session.connection, text(Statement::push_by_name)).await.map(Some)
+    };
+    let has_failed = match by_name.await {
+        Ok(Some(rows)) => return Ok(rows),
+        Ok(None) => false,
+        Err(error @ Error::Database(_)) if !Postgres::is_contention(&error) && !Postgres::is_disconnection(&error) => true,
+        Err(error) => return Err(error),
+    };
+    let rows = fetch(session.connection, text(Statement::push_in_full)).await?;
+    // Only now is it clear that preparing was at fault.
+    if has_failed {
+        *session.notes = Preparation::Never;
+    }
+    Ok(rows)
+}
+
+/// The steps' keys, values, expiries and advisory locks.
+fn new_rows(steps: &[&Upsert]) -> Vec<String> {
+    vec![
+        bytes_array(steps.iter().map(|step| &step.key[..])),
+        bytes_array(steps.iter().map(|step| &*step.value)),
+        array(steps.iter().map(|step| step.expiry)),
+        array(steps.iter().map(|step| lock_id(&step.key))),
+    ]
+}
+
+fn bytes_array<'a>(items: impl Iterator<Item = &'a [u8]>) -> String {
+    array(items.map(|bytes| format!(r"\\x{}", hex::encode(bytes))))
+}
+
+/// Text between dollars means the same whatever `standard_conforming_strings` is.
+fn array(items: impl Iterator<Item: Display>) -> String {
+    let mut text = String::from("$${");
+    for (index, item) in items.enumerate() {
+        _ = write!(text, "{}{item}", if index == 0 { "" } else { "," });
+    }
+    text + "}$$"
+}

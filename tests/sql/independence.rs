@@ -19,6 +19,7 @@ on!([postgres, mysql, sqlite]: [
     calls_run_while_the_pool_is_exhausted,
     calls_run_while_the_runtime_that_made_the_guard_is_idle,
     calls_run_while_another_worker_is_blocked,
+    a_step_that_its_caller_leaves_gives_its_connection_back,
 ]);
 on!(only_postgres, sqlx::Postgres, [the_pools_after_connect_chooses_the_schema]);
 
@@ -80,6 +81,22 @@ async fn calls_run_while_another_worker_is_blocked<DB: Engine>(db: &Db<DB>) {
     assert_eq!(store.claim(&ticket(9, 1), HOUR).await.unwrap(), None);
     drop(unblock);
     worker.join().unwrap();
+}
+
+/// A lone step is driven by its caller, which here stops doing so, and then drops the next one.
+async fn a_step_that_its_caller_leaves_gives_its_connection_back<DB: Engine>(db: &Db<DB>) {
+    let (store, tickets) = (db.store().await, [0, 1, 2, 3].map(|key| ticket(key, 1)));
+    let mut neglected = Box::pin(store.claim(&tickets[0], HOUR));
+    let answered_at_once = (&mut neglected).now_or_never();
+    assert_eq!(store.claim(&tickets[1], HOUR).await.unwrap(), None);
+    let answer = match answered_at_once {
+        Some(answer) => answer,
+        None => neglected.await,
+    };
+    assert_eq!(answer.unwrap(), None);
+
+    _ = store.claim(&tickets[2], HOUR).now_or_never();
+    assert_eq!(store.claim(&tickets[3], HOUR).await.unwrap(), None);
 }
 
 async fn the_pools_after_connect_chooses_the_schema(db: &Db<Postgres>) {

@@ -119,7 +119,7 @@ async fn a_claim_that_lands_after_its_call_has_released_the_key_is_taken_back<DB
     let (proxy, url) = proxy_without_tls(db);
     // The guard looks for a late claim for about a lease.
     let guard = settings(&db.name).lease(PATIENCE).connect(&url).await.unwrap();
-    proxy.stall_request(b"INSERT INTO repeat_submit");
+    proxy.stall_request(b"INTO repeat_submit");
     order().guard(&guard).claim().await.unwrap().fail().await;
     until("the released row is swept", async || db.count("repeat_submit").await == 0).await;
 

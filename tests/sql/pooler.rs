@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use repeat_submit::store::{SqlStore, conformance};
 use repeat_submit::{Guard, Reason};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{Connection, MySql, PgConnection, PgPool, Pool, Postgres};
+use sqlx::{AssertSqlSafe, Connection, MySql, PgConnection, PgPool, Pool, Postgres, Row};
 use testbed::{PgBouncer, Proxy};
 
 use crate::drivers::{Driver, Order, Sqlx, TokioPostgres};
@@ -126,6 +126,43 @@ async fn the_store_neither_needs_nor_leaves_settings_in_a_session() {
     assert_eq!(sqlx::raw_sql(untouched).fetch_all(&mut neighbour).await.unwrap().len(), 1);
 }
 
+/// The window is longer than the lease, so each call waits for its record.
+async fn submit_one_by_one(guard: &Guard, round: &str) {
+    for key in 0..30 {
+        order().guard(guard).key(&(round, key)).interval_ms(7_200_000).claim().await.unwrap().succeed().await;
+    }
+}
+
+/// With one server connection, the neighbour sees the store's session.
+#[tokio::test]
+async fn a_busy_store_prepares_its_statements_until_it_loses_them() {
+    let server = testbed::Postgres::start();
+    let pooler = PgBouncer::before(&server, &["default_pool_size = 1"]);
+    let guard = settings("pooler").connect(pooler.url()).await.unwrap();
+    let mut neighbour = PgConnection::connect_with(&options(&pooler)).await.unwrap();
+    let mut ask = async |sql: &str| -> Vec<String> {
+        let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut neighbour).await.unwrap();
+        rows.iter().map(|row| row.get(0)).collect()
+    };
+
+    server.sql("VACUUM ANALYZE repeat_submit");
+    submit_one_by_one(&guard, "prepared").await;
+    // The plan that was kept finds each row by its key, although the table was nearly empty.
+    let update =
+        ask("SELECT name FROM pg_prepared_statements WHERE generic_plans > 0 AND cardinality(parameter_types) = 6")
+            .await;
+    let explain = format!("EXPLAIN EXECUTE {} (NULL, NULL, NULL, NULL, NULL, NULL)", update.first().unwrap());
+    let plan = ask(&format!("SET LOCAL plan_cache_mode = force_generic_plan; {explain}")).await.concat();
+    assert!(plan.contains("Index Cond: (k = ANY"), "{plan}");
+
+    for round in ["lost", "lost again", "and again"] {
+        ask("DEALLOCATE ALL").await;
+        submit_one_by_one(&guard, round).await;
+    }
+    // Once for each of the two connections of calls, at most.
+    assert!((1..=2).contains(&server.output().matches("ERROR:  prepared statement").count()));
+}
+
 /// The pooler does not notice that a waiting client has left, and it has room for only so many.
 #[tokio::test]
 async fn a_pooler_with_no_server_connection_to_give_is_not_filled_with_ours() {
@@ -167,9 +204,9 @@ async fn send_everything<DB: Engine>(url: &str, not_swept: impl Fn() -> String) 
 
 const NOT_SWEPT: &str = "SELECT count(*) FROM repeat_submit WHERE expires_at <= 0";
 
-/// Whether a pooler mixes up a prepared statement is a matter of chance. This is not.
+/// Whether a pooler mixes up a statement that the driver prepares is a matter of chance. This is not.
 #[tokio::test]
-async fn postgres_is_asked_to_prepare_nothing() {
+async fn postgres_is_sent_only_plain_text() {
     let server = testbed::Postgres::start_with(&["--log_min_duration_statement=0"]);
     send_everything::<Postgres>(&server.url(), || server.sql(NOT_SWEPT)).await;
     let log = server.output();

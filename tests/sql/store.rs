@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use repeat_submit::store::{SqlStore, Store, conformance};
+use repeat_submit::store::{SqlStore, Store, Ticket, conformance};
 use repeat_submit::{Call, Reason};
 use sqlx::pool::PoolOptions;
 use tokio::time::{sleep, timeout};
@@ -19,6 +19,8 @@ on!([postgres, mysql, sqlite]: [
     sweeping_ends_with_the_store,
     nodes_racing_for_many_keys_in_opposite_orders_share_them_out,
     steps_on_one_key_in_one_batch_each_take_effect,
+    each_kind_of_step_gets_its_own_answer_in_one_batch,
+    records_that_nobody_waits_for_are_stored,
     records_of_all_sizes_share_a_batch,
     dropped_steps_leave_the_store_working,
     renewal_needs_neither_the_pool_nor_the_runtime,
@@ -109,6 +111,46 @@ async fn steps_on_one_key_in_one_batch_each_take_effect<DB: Engine>(db: &Db<DB>)
         tokio::join!(store.claim(&rival, HOUR), store.release(&rival), store.complete(&owner, b"done", HOUR));
     assert!(refused.unwrap().is_some() && released.is_ok() && completed.unwrap());
     assert_eq!(store.claim(&rival, HOUR).await.unwrap().unwrap().value, b"done");
+}
+
+/// Often enough that PostgreSQL's connections prepare their statements on the way.
+async fn each_kind_of_step_gets_its_own_answer_in_one_batch<DB: Engine>(db: &Db<DB>) {
+    let store = db.store().await;
+    for round in 0..10 {
+        let [first, new, held, released, resent, ours, lost, absent] =
+            std::array::from_fn(|index| ticket(round * 8 + u32::try_from(index).unwrap(), 1));
+        let rivals = |ticket: &Ticket| Ticket::new(ticket.key, [2], ticket.timeout);
+        for ticket in [&rivals(&held), &rivals(&released), &rivals(&lost), &resent, &ours] {
+            assert_eq!(store.claim(ticket, HOUR).await.unwrap(), None);
+        }
+        store.release(&rivals(&released)).await.unwrap();
+
+        // The first step finds the store idle, and goes alone.
+        let claims = [&first, &new, &held, &released, &resent].map(|ticket| store.claim(ticket, HOUR * 3));
+        let records = [&ours, &lost, &absent].map(|ticket| store.complete(ticket, b"done", HOUR * 3));
+        let (claims, records) = tokio::join!(join_all(claims), join_all(records));
+        let holders: Vec<_> = claims.into_iter().map(|claim| claim.unwrap().map(|held| held.value)).collect();
+        assert_eq!(holders, [None, None, Some(vec![2]), None, None]);
+        assert_eq!(records.into_iter().map(Result::unwrap).collect::<Vec<_>>(), [true, false, false]);
+
+        for (ticket, value) in [(&new, &[1][..]), (&released, &[1]), (&resent, &[1]), (&ours, b"done")] {
+            let stored = store.peek(&ticket.key, ticket.timeout).await.unwrap().unwrap();
+            assert!(stored.value == value && stored.remaining > HOUR * 2, "{stored:?}");
+        }
+        assert_eq!(store.peek(&absent.key, absent.timeout).await.unwrap(), None);
+    }
+}
+
+async fn records_that_nobody_waits_for_are_stored<DB: Engine>(db: &Db<DB>) {
+    let (guard, other_node) = (db.guard().await, db.guard().await);
+    let call = || order().interval_ms(600_000);
+    for key in 0..40 {
+        call().guard(&guard).key(&key).claim().await.unwrap().succeed().await;
+    }
+    guard.drain().await;
+    for key in 0..40 {
+        assert_eq!(call().guard(&other_node).key(&key).claim().await.unwrap_err().reason(), Reason::Completed);
+    }
 }
 
 async fn records_of_all_sizes_share_a_batch<DB: Engine>(db: &Db<DB>) {

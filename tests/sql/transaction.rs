@@ -6,6 +6,7 @@ use std::rc::Rc;
 use diesel_async::AsyncConnection;
 use futures_util::future::join_all;
 use repeat_submit::{Call, Guard, Reason, Rejection, repeat_submit};
+use sqlx::database::HasStatementCache;
 use sqlx::{Connection, PgConnection, Postgres, Sqlite, SqliteConnection, Transaction};
 
 use crate::drivers::{DieselPostgres, Driver, Failure, ORDERS, Order, Sqlx};
@@ -19,6 +20,7 @@ on!([postgres, mysql, sqlite]: [
     a_disabled_guard_needs_no_table,
     with_no_window_a_lost_claim_is_still_an_error,
     a_duplicate_in_the_same_transaction_does_not_wait,
+    a_connection_that_caches_statements_is_given_ours,
 ]);
 on!(
     only_postgres,
@@ -188,6 +190,16 @@ async fn a_duplicate_writes_nothing(db: &Db<Postgres>) {
         assert_eq!(Postgres::number(&mut transaction, has_id).await, writes);
         transaction.commit().await.unwrap();
     }
+}
+
+async fn a_connection_that_caches_statements_is_given_ours<DB: Engine + HasStatementCache>(db: &Db<DB>) {
+    let (guard, mut transaction) = (db.guard().await, db.begin().await);
+    DB::number(&mut transaction, "SELECT count(*) FROM repeat_submit WHERE 1 = 0").await;
+    let call = || order().guard(&guard).claim();
+    call().in_transaction(&mut transaction).await.unwrap().succeed(&mut transaction).await.unwrap();
+    assert_eq!(call().in_transaction(&mut transaction).await.unwrap_err().reason(), Reason::Completed);
+    // The application's, the claim, the record and the duplicate's read.
+    assert_eq!(transaction.cached_statements_size(), 4);
 }
 
 async fn a_connection_that_caches_no_statements_is_given_none(db: &Db<Postgres>) {

@@ -117,7 +117,7 @@ fn replaying(guard: Guard, bytes: usize) -> Client {
 async fn duplicates(guard: Guard, other_node: &Guard) -> Client {
     let claim = |guard: &Guard, key: u64| Call::named("running").guard(guard).key(&key).claim();
     let claims: JoinSet<_> = (0..RUNNING).map(|key| claim(other_node, key)).collect();
-    Client::new((guard, claim, std::sync::Mutex::new(claims.join_all().await)), |(guard, claim, _permits), order| {
+    Client::new((guard, claim, claims.join_all().await), |(guard, claim, _permits), order| {
         Box::pin(async move {
             let refusal = claim(guard, order.user % RUNNING).await.expect_err("a duplicate is refused");
             assert_eq!(refusal.reason(), Reason::InFlight);

@@ -4,7 +4,7 @@
 //! server, every statement is plain text with its values written out. One that the driver prepares, named or not, takes
 //! two round trips, and the second could run what another client has prepared.
 
-use std::fmt::{self, Display, Write};
+use std::fmt;
 use std::time::Duration;
 
 use sqlx::{Connection, Database, Error};
@@ -27,31 +27,11 @@ pub struct Place {
     pub(super) schema: Option<String>,
 }
 
-impl Display for Place {
+impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.database)?;
         self.schema.iter().try_for_each(|schema| write!(f, ".{schema}"))
     }
-}
-
-/// Bytes as a PostgreSQL literal. An `E` string means the same whatever `standard_conforming_strings` is.
-pub(super) fn postgres_bytes(bytes: &[u8]) -> String {
-    format!(r"E'\\x{}'::bytea", hex::encode(bytes))
-}
-
-/// Bytes as a MySQL literal.
-pub(super) fn mysql_bytes(bytes: &[u8]) -> String {
-    format!("x'{}'", hex::encode(bytes))
-}
-
-/// Puts one of `values` in the place of each `?`.
-pub(super) fn fill(template: &str, values: impl IntoIterator<Item: Display>) -> String {
-    let mut pieces = template.split('?');
-    let mut sql = pieces.next().unwrap_or_default().to_owned();
-    for (piece, value) in pieces.zip(values) {
-        _ = write!(sql, "{value}{piece}");
-    }
-    sql
 }
 
 /// A connection, ready for the store's statements.
@@ -95,7 +75,10 @@ pub trait Dialect: RunsStatements {
 
     /// Gives one of the store's own connections the settings that a preamble cannot, such as a short wait for locks.
     /// The `notes` are those of the connection that it replaces.
-    fn configure(connection: &mut Self::Connection, notes: &mut Self::Notes) -> impl Future<Output = Result<(), Error>> + Send;
+    fn configure(
+        connection: &mut Self::Connection,
+        notes: &mut Self::Notes,
+    ) -> impl Future<Output = Result<(), Error>> + Send;
 
     /// Makes the statements that follow in the same round trip use `schema`, and end after `limit`.
     fn preamble(_schema: Option<&str>, _limit: Duration) -> String {
@@ -120,20 +103,15 @@ pub trait Dialect: RunsStatements {
     /// Where this connection finds the table.
     fn place(connection: &mut Self::Connection) -> impl Future<Output = Result<Place, Error>> + Send;
 
-    /// Takes steps on distinct keys, of which there is at least one. It commits, and passes over the
-    /// rows that are locked.
-    fn write(
-session: Session<Self>, steps: &[&Upsert]) -> impl Future<Output = Result<Answers, Error>> + Send;
+    /// Takes steps on distinct keys, of which there is at least one. It commits, and passes over the rows that are locked.
+    fn write(session: Session<Self>, steps: &[&Upsert]) -> impl Future<Output = Result<Answers, Error>> + Send;
 
     /// Reads the committed rows of `keys`, of which there is at least one, and locks none.
-    fn peek(
-session: Session<Self>, keys: &[[u8; 32]]) -> impl Future<Output = Result<Rows, Error>> + Send;
+    fn peek(session: Session<Self>, keys: &[[u8; 32]]) -> impl Future<Output = Result<Rows, Error>> + Send;
 
     /// Starts the windows that have not begun and deletes expired rows, for up to `limit` rows that nobody has locked.
     /// Returns how many there were.
-    fn sweep(
-session: Session<Self>, limit: u16,
-    ) -> impl Future<Output = Result<usize, Error>> + Send;
+    fn sweep(session: Session<Self>, limit: u16) -> impl Future<Output = Result<usize, Error>> + Send;
 
     /// For [`overdue`](super::overdue): gives each step's expiry to its owner token, even if that has expired.
     fn extend(_connection: &mut Self::Connection, _steps: &[Upsert]) -> impl Future<Output = Result<(), Error>> + Send {

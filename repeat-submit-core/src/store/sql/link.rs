@@ -1,5 +1,5 @@
-//! The store's own connections. Only the background runtime drives them, so they work whatever the application's
-//! threads and pool are doing.
+//! The store's own connections. They belong to the background runtime, so they work whatever the application's threads
+//! and pool are doing.
 //!
 //! A server does not stop a statement just because its client has left. So it is told to end slow statements itself.
 //! Some waits cannot be ended that way, such as a commit's wait for a standby, and to us they look like a dead network.
@@ -7,7 +7,8 @@
 //! statement. Each [`Link`] therefore occupies at most two of the server's connections, however long a stall lasts.
 
 use std::collections::VecDeque;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dialect::{Dialect, Place, Session};
+use super::handover::Handover;
 use crate::random::random;
 use crate::store::runtime::BACKGROUND;
 
@@ -108,6 +110,8 @@ pub(super) struct Links<DB: Dialect> {
     source: Arc<Source<DB>>,
     free: Mutex<VecDeque<Link<DB>>>,
     turns: Semaphore,
+    /// Work that has one of the links, and that a caller drives.
+    pub(super) handover: Handover,
 }
 
 impl<DB: Dialect> Links<DB> {
@@ -120,12 +124,32 @@ impl<DB: Dialect> Links<DB> {
             source: Arc::clone(source),
             free: Mutex::new((0..count).map(link).collect()),
             turns: Semaphore::new(count),
+            handover: Handover::default(),
         }
+    }
+
+    /// A link that can send at this moment.
+    pub(super) fn try_borrow(&self) -> Option<Borrowed<'_, DB>> {
+        let turn = self.turns.try_acquire().ok()?;
+        let is_ready = |link: &mut Link<DB>| {
+            !link.unanswered && link.open.as_ref().is_some_and(|open| !self.source.has_retired(open))
+        };
+        let link = self.free.lock().pop_front_if(is_ready)?;
+        Some(Borrowed { link: Some(link), links: self, _turn: turn })
     }
 
     /// Waits for a link, and connects it. `None` means that it is worth trying again.
     pub(super) async fn borrow(&self, limit: Duration) -> Result<Option<Borrowed<'_, DB>>, Error> {
-        let Ok(Ok(turn)) = timeout(limit, self.turns.acquire()).await else { return Ok(None) };
+        let mut turn = pin!(self.turns.acquire());
+        let turn = poll_fn(|context| {
+            let turn = turn.as_mut().poll(context);
+            // Nobody may wait for a caller's thread. Now that we are in the queue, no other caller can get a link first.
+            if turn.is_pending() {
+                self.handover.hand_over();
+            }
+            turn
+        });
+        let Ok(Ok(turn)) = timeout(limit, turn).await else { return Ok(None) };
         let mut borrowed = Borrowed { link: self.free.lock().pop_front(), links: self, _turn: turn };
         match timeout(limit.max(TIME_TO_CONNECT), borrowed.connect()).await {
             Ok(Ok(true)) => Ok(Some(borrowed)),

@@ -1,10 +1,11 @@
 //! The store for PostgreSQL, MySQL, MariaDB and SQLite.
 //!
-//! Every step of [`Store`] is one conditional write, an [`Upsert`]. A [`Dialect`] spells it in one database's SQL, and
+//! Every step of [`Store`] is a conditional write, an [`Upsert`]. A [`Dialect`] spells it in one database's SQL, and
 //! a [`Sender`] gets it there over one of the store's own [`Links`].
 
 mod dialect;
 mod fence;
+mod handover;
 mod link;
 #[cfg(feature = "mysql")]
 mod mysql;
@@ -17,6 +18,7 @@ mod setup;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod sweep;
+mod text;
 mod transaction;
 mod upsert;
 

@@ -57,8 +57,7 @@ async fn send_batch<DB: Dialect>(sender: Arc<Sender<DB>>, batch: Batch<[u8; 32],
     let (keys, replies) = batch.close().await;
     let rows: Result<_, Error> = match link {
         Ok(Some(link)) if !keys.is_empty() => {
-            link.run(limit, &keys[..], |session, keys| Box::pin(DB::peek(session, keys)))
-                .await
+            link.run(limit, &keys[..], |session, keys| Box::pin(DB::peek(session, keys))).await
         }
         link => link.map(|_| None),
     };

@@ -1,5 +1,7 @@
-//! Gets steps to the database. Those that are waiting at the same moment share a statement.
+//! Gets steps to the database. Those that are waiting at the same moment share a statement, which the background
+//! thread sends. A step that has no company is sent by its caller.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,13 +30,15 @@ pub(super) struct Sender<DB: Dialect> {
     pub(super) links: Links<DB>,
     awaited: Batcher<Upsert, Reply>,
     deferred: Batcher<Upsert, Reply>,
+    /// Counts the awaited steps, each of which holds a clone.
+    under_way: Arc<()>,
     overdue: Option<Arc<Overdue<DB>>>,
 }
 
 impl<DB: Dialect> Sender<DB> {
     pub(super) fn new(links: Links<DB>, overdue: Option<Arc<Overdue<DB>>>) -> Arc<Self> {
         let batcher = || Batcher::new(DB::STEPS_PER_STATEMENT);
-        Arc::new(Self { links, awaited: batcher(), deferred: batcher(), overdue })
+        Arc::new(Self { links, awaited: batcher(), deferred: batcher(), under_way: Arc::default(), overdue })
     }
 
     /// Whether any store on this database has [announced](Overdue::is_announced) leases that it has yet to extend.
@@ -45,15 +49,16 @@ impl<DB: Dialect> Sender<DB> {
     /// Sends `step` until it has an outcome.
     pub(super) async fn send(self: &Arc<Self>, step: Upsert, limit: Duration) -> Result<Upserted, StoreError> {
         let attempts = async {
+            let under_way = (!step.is_deferred).then(|| Arc::clone(&self.under_way));
+            let mut is_alone = under_way.as_ref().is_some_and(|count| Arc::strong_count(count) == 2);
             let mut pause = FIRST_PAUSE;
             loop {
-                let answer = {
-                    let _runtime = BACKGROUND.enter();
-                    let bytes = step.value.len().max(step.owner.len());
-                    let batcher = if step.is_deferred { &self.deferred } else { &self.awaited };
-                    batcher.run(step.clone(), bytes, |batch| Arc::clone(self).send_batch(batch, step.is_deferred, limit))
+                let alone = if take(&mut is_alone) { self.send_alone(step.clone(), limit).await? } else { None };
+                let reply = match alone {
+                    Some(reply) => reply,
+                    None => self.join_batch(step.clone(), limit).await?,
                 };
-                match answer.await? {
+                match reply {
                     Ok(Some(outcome)) => return Ok(outcome),
                     Ok(None) => {}
                     // A statement on a broken connection may still arrive later. That matters only for a claim, which
@@ -68,6 +73,23 @@ impl<DB: Dialect> Sender<DB> {
         timeout(limit, attempts).await.map_err(|_| "the database is slow or away, or the key's row is locked")?
     }
 
+    /// Sends the step from the caller's task. Returns `None` if no link is ready.
+    async fn send_alone(self: &Arc<Self>, step: Upsert, limit: Duration) -> Result<Option<Reply>, StoreError> {
+        let sender = Arc::clone(self);
+        let sending = async move {
+            let link = sender.links.try_borrow()?;
+            sender.write(Ok(Some(link)), &[step], limit).await.pop()
+        };
+        Ok(self.links.handover.drive(sending).await?)
+    }
+
+    fn join_batch(self: &Arc<Self>, step: Upsert, limit: Duration) -> impl Future<Output = Result<Reply, StoreError>> {
+        let _runtime = BACKGROUND.enter();
+        let (bytes, is_deferred) = (step.value.len().max(step.owner.len()), step.is_deferred);
+        let batcher = if is_deferred { &self.deferred } else { &self.awaited };
+        batcher.run(step, bytes, move |batch| Arc::clone(self).send_batch(batch, is_deferred, limit))
+    }
+
     /// If it runs out of time, callers who joined late and still have some send their steps again.
     async fn send_batch(self: Arc<Self>, batch: Batch<Upsert, Reply>, is_deferred: bool, limit: Duration) {
         if is_deferred {
@@ -75,19 +97,28 @@ impl<DB: Dialect> Sender<DB> {
         }
         let link = self.links.borrow(limit).await;
         let (steps, replies) = batch.close().await;
+        replies.send(Ok(self.write(link, &steps, limit).await));
+    }
+
+    async fn write(
+        &self,
+        link: Result<Option<Borrowed<'_, DB>>, Error>,
+        steps: &[Upsert],
+        limit: Duration,
+    ) -> Vec<Reply> {
         let answers = match link {
             Ok(Some(link)) if !steps.is_empty() && !self.leases_are_overdue() => {
-                write_each_key_once(link, &steps, limit).await
+                write_each_key_once(link, steps, limit).await
             }
             link => link.map(|_| vec![None; steps.len()]),
         };
         if let (Some(overdue), Ok(answers)) = (&self.overdue, &answers) {
-            overdue.note(&steps, answers);
+            overdue.note(steps, answers);
         }
-        replies.send(Ok(match answers {
+        match answers {
             Ok(answers) => answers.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(Arc::new(error)); steps.len()],
-        }));
+        }
     }
 }
 

@@ -100,8 +100,10 @@ pub(super) async fn check_shared<DB: Dialect>(links: &Links<DB>) -> Result<(), S
     let probe = || async {
         let Some(link) = links.borrow(TIMEOUT).await? else { return Ok(None) };
         let limit = STATEMENT_TIMEOUT;
-        link.run(limit, &(), |Session { connection, preamble, .. }, ()| Box::pin(DB::execute(connection, format!("{preamble}{PROBE}"))))
-            .await
+        link.run(limit, &(), |Session { connection, preamble, .. }, ()| {
+            Box::pin(DB::execute(connection, format!("{preamble}{PROBE}")))
+        })
+        .await
     };
     let deadline = Instant::now() + TIMEOUT;
     loop {

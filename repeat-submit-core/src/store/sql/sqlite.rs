@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use sqlx::{AssertSqlSafe, Error, QueryBuilder, Row as _, Sqlite, SqliteConnection, query, query_scalar, raw_sql};
 
 use super::dialect::{Dialect, Place, Session};
-use super::upsert::{Answers, Rows, Stored, Upsert, Upserted, all_written};
+use super::upsert::{Answers, Rows, Upsert, Upserted, all_written, by_key};
 
 const NOW: &str = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)";
 
@@ -63,16 +63,7 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
     }
 
     async fn write(session: Session<'_, Self>, steps: &[&Upsert]) -> Result<Answers, Error> {
-        // There is one writer, so no row changes between the join and the write.
-        let mut upsert = with_steps(steps);
-        upsert.push(format_args!(
-            "INSERT INTO repeat_submit (k, v, expires_at)
-             SELECT step.k, step.v, iif(expiry > 0, expiry + {NOW}, expiry)
-             FROM step LEFT JOIN repeat_submit AS old ON old.k = step.k
-             WHERE iif(coalesce(old.expires_at, 0) BETWEEN 0 AND {NOW}, claims, old.v IN (owner, step.v))
-             ON CONFLICT (k) DO UPDATE SET v = excluded.v, expires_at = excluded.expires_at"
-        ));
-        if upsert.build().execute(&mut *session.connection).await?.rows_affected() == steps.len() as u64 {
+        if upsert(steps).build().execute(&mut *session.connection).await?.rows_affected() == steps.len() as u64 {
             return Ok(all_written(steps));
         }
         let mut rows = Self::peek(session, &steps.iter().map(|step| step.key).collect::<Vec<_>>()).await?;
@@ -88,11 +79,7 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
             "SELECT k, v, iif(expires_at < 0, -expires_at, expires_at - {NOW}) FROM repeat_submit WHERE k IN ("
         ));
         select.push_values(padded(keys), |mut row, key| _ = row.push_bind(key.map(|key| &key[..]))).push(")");
-        let stored = |row: &SqliteRow| {
-            let key = row.try_get::<&[u8], _>(0)?.try_into().map_err(|error| Error::Decode(Box::new(error)))?;
-            Ok((key, Stored { value: row.try_get(1)?, remaining: row.try_get(2)? }))
-        };
-        select.build().fetch_all(session.connection).await?.iter().map(stored).collect()
+        select.build_query_as().fetch_all(session.connection).await.map(by_key)
     }
 
     /// Looks before it writes, so that an idle store never takes the database's one write lock.
@@ -124,6 +111,19 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
         }
         Ok(())
     }
+}
+
+/// There is one writer, so no row changes between the join and the write.
+fn upsert(steps: &[&Upsert]) -> QueryBuilder<Sqlite> {
+    let mut sql = with_steps(steps);
+    sql.push(format_args!(
+        "INSERT INTO repeat_submit (k, v, expires_at)
+         SELECT step.k, step.v, iif(expiry > 0, expiry + {NOW}, expiry)
+         FROM step LEFT JOIN repeat_submit AS old ON old.k = step.k
+         WHERE iif(coalesce(old.expires_at, 0) BETWEEN 0 AND {NOW}, claims, old.v IN (owner, step.v))
+         ON CONFLICT (k) DO UPDATE SET v = excluded.v, expires_at = excluded.expires_at"
+    ));
+    sql
 }
 
 /// Starts a statement that has the steps as a table.

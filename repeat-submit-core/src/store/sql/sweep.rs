@@ -70,8 +70,7 @@ async fn sweep<DB: Dialect>(sender: &Sender<DB>) -> Result<Option<usize>, Error>
     let started = Instant::now();
     let swept = match sender.links.borrow(TIMEOUT).await? {
         Some(link) if !sender.leases_are_overdue() => {
-            link.run(TIMEOUT, &(), |session, ()| Box::pin(DB::sweep(session, ROWS_AT_ONCE)))
-                .await?
+            link.run(TIMEOUT, &(), |session, ()| Box::pin(DB::sweep(session, ROWS_AT_ONCE))).await?
         }
         _ => None,
     };

@@ -58,7 +58,14 @@ impl Upsert {
     }
 
     pub(super) fn replace(ticket: &Ticket, value: Arc<[u8]>, ttl: Duration) -> Self {
-        Self { key: ticket.key, owner: ticket.owner.clone(), value, expiry: expiry(ttl), claims: false, is_deferred: false }
+        Self {
+            key: ticket.key,
+            owner: ticket.owner.clone(),
+            value,
+            expiry: expiry(ttl),
+            claims: false,
+            is_deferred: false,
+        }
     }
 
     pub(super) fn complete(ticket: &Ticket, record: &[u8], ttl: Duration) -> Self {
@@ -89,6 +96,14 @@ impl Upsert {
             Some(Upserted::Refused(None))
         }
     }
+}
+
+/// Makes [`Rows`] of each row's key, its value, and the microseconds for which that is still live.
+#[cfg(any(feature = "mysql", feature = "sqlite"))]
+pub(super) fn by_key(rows: Vec<(Vec<u8>, Vec<u8>, i64)>) -> Rows {
+    rows.into_iter()
+        .filter_map(|(key, value, remaining)| Some((key.try_into().ok()?, Stored { value, remaining })))
+        .collect()
 }
 
 /// The answers to steps that were all written.

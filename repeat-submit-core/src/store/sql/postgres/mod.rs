@@ -15,6 +15,7 @@ use sqlx::postgres::{PgConnectOptions, PgRow};
 use sqlx::{AssertSqlSafe, Error, PgConnection, Postgres, Row as _, raw_sql};
 
 use super::dialect::{Dialect, Place, Session};
+use super::text::{hex, list};
 use super::upsert::{Answers, Rows, Stored, Upsert, Upserted, lock_id, unanswered};
 use statement::{Preparation, Statement, run};
 
@@ -135,11 +136,12 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
 
 /// Takes over rows that have expired, and tells the steps that are refused from those whose keys are locked.
 async fn lock_and_update(session: &mut Session<'_, Postgres>, steps: &[&Upsert]) -> Result<Answers, Error> {
-    let locks: Vec<_> = steps.iter().map(|step| format!("('{}', {})", hex::encode(step.key), lock_id(&step.key))).collect();
-    let locks = locks.join(", ");
-    let lock = format!("SELECT k, 'locked' FROM (VALUES {locks}) AS step (k, id) WHERE NOT pg_try_advisory_xact_lock(id); ");
+    let locks = list(steps, ", ", |f, step| write!(f, "('{}', {})", hex(&step.key), lock_id(&step.key)));
+    let lock =
+        format!("SELECT k, 'locked' FROM (VALUES {locks}) AS step (k, id) WHERE NOT pg_try_advisory_xact_lock(id); ");
 
-    let mut answers: Answers = steps.iter().filter(|step| !step.claims).map(|step| (step.key, Upserted::Refused(None))).collect();
+    let mut answers: Answers =
+        steps.iter().filter(|step| !step.claims).map(|step| (step.key, Upserted::Refused(None))).collect();
     for row in run(session, &lock, &[Statement::update(steps)]).await? {
         let (key, is_locked) = (bytes(&row, 0)?, row.len() == 2);
         _ = if is_locked { answers.remove(&key) } else { answers.insert(key, Upserted::Written) };

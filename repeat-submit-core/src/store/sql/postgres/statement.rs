@@ -3,18 +3,25 @@
 //! That is done with SQL's `PREPARE`, so each use is still plain text and one round trip. A name is a hash of its
 //! statement, so whichever server connection a pooler picks, it either runs that statement or reports that it has none.
 
-use std::fmt::{Display, Write};
+use std::fmt::{Display, Write, from_fn};
 
+use base64::display::Base64Display;
+use base64::engine::general_purpose::STANDARD;
 use once_cell::sync::Lazy;
+use sqlx::error::DatabaseError;
 use sqlx::postgres::PgRow;
 use sqlx::{Error, Postgres};
 
 use super::{NOW, fetch};
-use crate::store::sql::dialect::{Dialect, Session, fill};
+use crate::store::sql::dialect::{Dialect, Session};
+use crate::store::sql::text::{fill, hex, list, numbered};
 use crate::store::sql::upsert::{Upsert, lock_id};
 
 /// A connection prepares after this many round trips, so a quiet one never does.
 const PREPARE_AFTER: u8 = 16;
+
+/// The server reads a value that is longer than this faster in Base64, outside an array's text.
+const LONG: usize = 1024;
 
 /// A plan is kept while the table grows, so it must use the index even if the table is empty now.
 const USE_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan; ";
@@ -23,7 +30,7 @@ const USE_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mo
 static INSERT: Lazy<Template> = Lazy::new(|| {
     let sql = format!(
         "INSERT INTO repeat_submit (k, v, expires_at)
-         SELECT k, v, CASE WHEN expiry > 0 THEN expiry + (SELECT {NOW}) ELSE expiry END
+         SELECT k, v, CASE WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
          FROM (SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::bigint[]), unnest(?::bigint[]))
              AS step (k, v, expiry, id)
          WHERE pg_try_advisory_xact_lock(id)
@@ -36,13 +43,13 @@ static INSERT: Lazy<Template> = Lazy::new(|| {
 static UPDATE: Lazy<Template> = Lazy::new(|| {
     let sql = format!(
         "UPDATE repeat_submit AS stored
-         SET v = step.v, expires_at = CASE WHEN expiry > 0 THEN expiry + (SELECT {NOW}) ELSE expiry END
+         SET v = step.v, expires_at = CASE WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
          FROM (
              SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::bigint[]), unnest(?::bigint[]),
                  unnest(?::bytea[]), unnest(?::boolean[])
          ) AS step (k, v, expiry, id, owner, claims)
          WHERE stored.k = ANY (ARRAY[step.k]) AND pg_try_advisory_xact_lock(id)
-             AND CASE WHEN expires_at BETWEEN 0 AND (SELECT {NOW}) THEN claims ELSE stored.v IN (owner, step.v) END
+             AND CASE WHEN expires_at BETWEEN 0 AND {NOW} THEN claims ELSE stored.v IN (owner, step.v) END
          RETURNING encode(stored.k, 'hex')"
     );
     Template::new(USE_INDEX, sql)
@@ -69,7 +76,7 @@ impl Template {
     }
 
     fn prepare(&self) -> String {
-        format!("PREPARE {} AS {}; ", self.name, fill(&self.sql, (1..).map(|number| format!("${number}"))))
+        format!("PREPARE {} AS {}; ", self.name, numbered(&self.sql))
     }
 }
 
@@ -104,7 +111,8 @@ impl Statement {
     }
 
     fn push_by_name(&self, sql: &mut String) {
-        _ = write!(sql, "{}EXECUTE {} ({}); ", self.template.settings, self.template.name, self.arguments.join(", "));
+        let arguments = list(&self.arguments, ", ", |f, argument| f.write_str(argument));
+        _ = write!(sql, "{}EXECUTE {} ({arguments}); ", self.template.settings, self.template.name);
     }
 }
 
@@ -155,7 +163,7 @@ pub(super) async fn run(
     let has_failed = match by_name.await {
         Ok(Some(rows)) => return Ok(rows),
         Ok(None) => false,
-        Err(error @ Error::Database(_)) if !Postgres::is_contention(&error) && !Postgres::is_disconnection(&error) => true,
+        Err(error) if is_refusal(&error) => true,
         Err(error) => return Err(error),
     };
     let rows = fetch(session.connection, text(Statement::push_in_full)).await?;
@@ -164,6 +172,14 @@ pub(super) async fn run(
         *session.notes = Preparation::Never;
     }
     Ok(rows)
+}
+
+/// Whether the server has surely not run the statements, and might run them in full.
+fn is_refusal(error: &Error) -> bool {
+    // Class 08 is a pooler's report that it has lost its own connection.
+    let is_from_server =
+        error.as_database_error().and_then(DatabaseError::code).is_some_and(|code| !code.starts_with("08"));
+    is_from_server && !Postgres::is_contention(error) && !Postgres::is_disconnection(error)
 }
 
 /// The steps' keys, values, expiries and advisory locks.
@@ -176,15 +192,15 @@ fn new_rows(steps: &[&Upsert]) -> Vec<String> {
     ]
 }
 
-fn bytes_array<'a>(items: impl Iterator<Item = &'a [u8]>) -> String {
-    array(items.map(|bytes| format!(r"\\x{}", hex::encode(bytes))))
+fn bytes_array<'a>(items: impl Iterator<Item = &'a [u8]> + Clone) -> String {
+    if items.clone().all(|bytes| bytes.len() <= LONG) {
+        return array(items.map(|bytes| from_fn(move |f| write!(f, r"\\x{}", hex(bytes)))));
+    }
+    let items = list(items, ", ", |f, bytes| write!(f, "decode('{}', 'base64')", Base64Display::new(bytes, &STANDARD)));
+    format!("ARRAY[{items}]")
 }
 
 /// Text between dollars means the same whatever `standard_conforming_strings` is.
-fn array(items: impl Iterator<Item: Display>) -> String {
-    let mut text = String::from("$${");
-    for (index, item) in items.enumerate() {
-        _ = write!(text, "{}{item}", if index == 0 { "" } else { "," });
-    }
-    text + "}$$"
+fn array(items: impl Iterator<Item: Display> + Clone) -> String {
+    format!("$${{{}}}$$", list(items, ",", |f, item| item.fmt(f)))
 }

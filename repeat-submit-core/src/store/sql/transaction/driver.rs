@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::store::StoreError;
-use crate::store::sql::dialect::{fill, mysql_bytes, postgres_bytes};
+use crate::store::sql::text::{fill, mysql_bytes, numbered, postgres_bytes};
 
 /// A reference to an open transaction, in which a call is claimed and recorded.
 ///
@@ -90,7 +90,7 @@ impl<'a> SqlStatement<'a> {
     #[must_use]
     pub fn sql(&self) -> String {
         match self.backend {
-            SqlBackend::Postgres => fill(&self.template, (1..).map(|number| format!("${number}"))),
+            SqlBackend::Postgres => numbered(&self.template),
             SqlBackend::MySql | SqlBackend::Sqlite => self.template.clone(),
         }
     }
@@ -103,13 +103,14 @@ impl<'a> SqlStatement<'a> {
 
     /// The text with its values written out, so that a server need not prepare it. `None` if they must be bound.
     pub(super) fn written_out(&self) -> Option<String> {
-        let bytes = match self.backend {
-            _ if self.holds_result => return None,
-            SqlBackend::Postgres => postgres_bytes,
-            SqlBackend::MySql => mysql_bytes,
-            SqlBackend::Sqlite => return None,
+        if self.holds_result || self.backend == SqlBackend::Sqlite {
+            return None;
+        }
+        let bytes = |value| match self.backend {
+            SqlBackend::Postgres => postgres_bytes(value).to_string(),
+            _ => mysql_bytes(value).to_string(),
         };
-        let literal = |value: &SqlValue| match value {
+        let literal = |value: &SqlValue<'a>| match *value {
             SqlValue::Bytes(value) => bytes(value),
             SqlValue::Text(value) => bytes(value.as_bytes()),
             SqlValue::Integer(value) => value.to_string(),

@@ -60,16 +60,16 @@ pub trait RunsStatements: Database {
     ) -> impl Future<Output = Result<Option<String>, Error>> + Send;
 }
 
-/// Sends plain text where it can, which is safe behind any pooler.
+/// A connection that already keeps prepared statements of the application's shows that doing so works, and keeps ours too.
 ///
-/// A result must be bound, since sqlx logs the text. The connection keeps that statement only if it already keeps some of
-/// the application's, which shows that doing so works. Otherwise it is prepared anew, inside the transaction.
+/// Any other gets plain text, which is safe behind any pooler. But a result must be bound, since sqlx logs the text. That
+/// statement is then prepared anew, inside the transaction.
 macro_rules! run {
-    ($method:ident, $connection:ident, $statement:ident) => {
-        match ($connection.cached_statements_size() == 0).then(|| $statement.written_out()).flatten() {
+    ($method:ident, $connection:ident, $statement:ident) => {{
+        let is_kept = Self::BACKEND == SqlBackend::Sqlite || $connection.cached_statements_size() > 0;
+        match if is_kept { None } else { $statement.written_out() } {
             Some(sql) => raw_sql(AssertSqlSafe(sql)).$method($connection).await,
             None => {
-                let is_kept = Self::BACKEND == SqlBackend::Sqlite || $connection.cached_statements_size() > 0;
                 let unbound = query(AssertSqlSafe($statement.sql())).persistent(is_kept);
                 let bound = $statement.values().iter().fold(unbound, |query, value| match *value {
                     SqlValue::Bytes(bytes) => query.bind(bytes),
@@ -79,7 +79,7 @@ macro_rules! run {
                 bound.$method($connection).await
             }
         }
-    };
+    }};
 }
 
 macro_rules! databases {

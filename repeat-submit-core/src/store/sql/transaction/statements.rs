@@ -64,13 +64,19 @@ impl Statements {
             // MySQL has no `RETURNING`, and to most drivers it reports one row both for an insert and for a row that it
             // left alone. So the key is offered twice: first as an expired row, which counts 1, and then to take that row
             // over, which counts 2. A live row counts at most 1 each time, and is not written.
-            MySql => self.statement(
-                format!(
-                    "{INSERT} SELECT ?, ?, 0 FROM (SELECT 1 AS n UNION ALL SELECT 2) AS twice WHERE {is_here} \
-                     ON DUPLICATE KEY UPDATE v = IF({has_expired}, ?, v), expires_at = IF({has_expired}, ?, expires_at)"
-                ),
-                [key, value, here, value, expires_at],
-            ),
+            //
+            // Rows that a `WHERE` could leave out would need a temporary table. So in another database, the expired row is
+            // inserted all the same, and not taken over.
+            MySql => {
+                let is_free = format!("{is_here} AND {has_expired}");
+                self.statement(
+                    format!(
+                        "{INSERT} VALUES (?, 'free', 0), (?, 'free', 0) \
+                         ON DUPLICATE KEY UPDATE v = IF({is_free}, ?, v), expires_at = IF({is_free}, ?, expires_at)"
+                    ),
+                    [key, key, here, value, here, expires_at],
+                )
+            }
             Sqlite => self.statement(
                 format!("{INSERT} SELECT ?, ?, ? WHERE {is_here} ON CONFLICT DO NOTHING"),
                 [key, value, expires_at, here],

@@ -39,6 +39,7 @@ pub struct Session<'a, DB: Dialect> {
     pub(super) connection: &'a mut DB::Connection,
     /// Text to send in front of each statement.
     pub(super) preamble: &'a str,
+    #[cfg_attr(not(any(feature = "mysql", feature = "postgres")), expect(dead_code, reason = "SQLite keeps none"))]
     pub(super) notes: &'a mut DB::Notes,
 }
 

@@ -192,6 +192,23 @@ async fn a_fingerprint_is_what_the_manual_says() {
 }
 
 #[tokio::test]
+async fn a_serialized_maps_fingerprint_is_what_the_manual_says() {
+    let key = blake3::derive_key("repeat-submit 1 key", b"\x04\0\0\0\0\0\0\0shops3cret");
+    let hash = |parts: &[&[u8]]| *blake3::keyed_hash(&key, &parts.concat()).as_bytes();
+    let long = "n".repeat(30);
+    let short_form = [&b"\x07\x03sku"[..], &[0; 26], &[5]].concat();
+    let long_form = [&hash(&[b"\x07\x1e", long.as_bytes()])[..31], &[255]].concat();
+
+    for (name, form) in [("sku", short_form), (&long, long_form)] {
+        let map = Serde(HashMap::from([(name, "tea")]));
+        let ticket = ticket(shop(), Call::named("pay").scope(&()).key(&map).idempotency_key("k")).await;
+        let entry = hash(&[b"\x08\x20", &form, b"\x07\x03tea"]);
+        let fingerprint = hash(&[b"\x07\x03pay\x0f\x08\x20", &ticket.key, b"\x0d\x20", &entry]);
+        assert!(ticket.owner.ends_with(&fingerprint[..16]));
+    }
+}
+
+#[tokio::test]
 async fn a_subjects_key_and_fingerprint_are_what_the_manual_says() {
     let ticket = ticket(shop(), Call::named("set").subject("porch").scope(&42).key(&true)).await;
     let key = blake3::derive_key("repeat-submit 1 key", b"\x04\0\0\0\0\0\0\0shops3cret");

@@ -11,9 +11,14 @@ use benches::{chart, least};
 
 const BUDGET: Duration = Duration::from_secs(4);
 
-/// The size of the arguments, and how many keys.
-const SIZES: [(usize, u64); 5] =
-    [(SMALL, 20_000), (1 << 10, 20_000), (64 << 10, 20_000), (SMALL, 1_000_000), (SMALL, 10_000_000)];
+/// The size of the arguments, how many keys, and by how much a duplicate should beat governor.
+const SIZES: [(usize, u64, f64); 5] = [
+    (SMALL, 20_000, 1.2),
+    (1 << 10, 20_000, 1.5),
+    (64 << 10, 20_000, 2.5),
+    (SMALL, 1_000_000, 1.2),
+    (SMALL, 10_000_000, 1.2),
+];
 
 fn main() {
     trial::serve(&[&[OURS, OURS_REPLAYING, CACHED_REPLAYING][..], &PEERS].concat());
@@ -25,9 +30,9 @@ fn beside_the_peers() {
     let names: Vec<_> = [OURS].iter().chain(&PEERS).map(|contestant| contestant.name).collect();
     let header = |targets: &[&'static str]| [&["Arguments", "Keys", "Threads"][..], &names, targets].concat();
     let mut firsts = Table::new("first calls", header(&["2x the fastest"]));
-    let mut duplicates = Table::new("duplicates", header(&["1x governor", "2x the others"]));
+    let mut duplicates = Table::new("duplicates", header(&["Target", "Beside governor", "2x the others"]));
 
-    for (bytes, keys) in SIZES {
+    for (bytes, keys, target) in SIZES {
         for threads in [1, 2] {
             // At ten million keys the slower peers would take minutes.
             let peers = if keys > 1_000_000 { &[GOVERNOR, BY_HAND][..] } else { &PEERS };
@@ -42,10 +47,13 @@ fn beside_the_peers() {
             };
             let lead = |times: &[f64], from: usize| least(times[from..].iter().copied()) / times[0];
             firsts.row(cells(&first).into_iter().chain([against(lead(&first, 1), 2.0)]));
-            let targets = [against(duplicate[1] / duplicate[0], 1.0), against(lead(&duplicate, 2), 2.0)];
+            let targets =
+                [format!("{target}x"), against(duplicate[1] / duplicate[0], target), against(lead(&duplicate, 2), 2.0)];
             duplicates.row(cells(&duplicate).into_iter().chain(targets));
 
-            if let Some(path) = in_manual("performance.svg").filter(|_| (bytes, keys) == SIZES[0] && threads == 1) {
+            if let Some(path) =
+                in_manual("performance.svg").filter(|_| (bytes, keys, target) == SIZES[0] && threads == 1)
+            {
                 let panels = [("First call, nanoseconds", first), ("Duplicate, nanoseconds", duplicate)];
                 fs::write(path, chart::bars(&names, &panels)).expect("the chart is writable");
             }

@@ -1,6 +1,7 @@
 //! The other ways through a memory guard, at the usual size and at ten times it.
 
 use std::collections::HashMap;
+use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use benches::contestants::{Contestant, HOUR, OURS, Submit, finish, place_order, place_under};
@@ -8,10 +9,17 @@ use benches::report::{Table, whole};
 use benches::shop::{Order, Receipt, SMALL, place, place_for_receipt, placed};
 use benches::trial::{self, Scenario};
 use benches::{least, rounds};
-use repeat_submit::{Call, Guard, KeyPart, Rejection, Serde, repeat_submit};
+use repeat_submit::store::{Held, StoreError, Ticket};
+use repeat_submit::{Call, Guard, KeyPart, Rejection, Serde, Store, repeat_submit};
 use tokio::task::JoinSet;
 
-const PATHS: [Contestant; 13] = [
+/// How many calls a round of [`time`] makes.
+const CALLS: u64 = 2000;
+
+/// The capacity of the full guard.
+const FULL: u64 = 1_000_000;
+
+const PATHS: [Contestant; 18] = [
     OURS,
     Contestant { name: "Without the attribute", start: |_| Box::new(|order| finish(without_the_attribute(order))) },
     Contestant { name: "`guard =`", start: |_| under(Guard::memory()) },
@@ -52,6 +60,23 @@ const PATHS: [Contestant; 13] = [
             Box::new(move |order| finish(by_token(&tokens[order.user as usize], order)))
         },
     },
+    Contestant {
+        name: "`idempotency_key`, without the attribute",
+        start: |scenario| {
+            let keys = client_keys(scenario);
+            Box::new(move |order| finish(by_client_key_by_hand(&keys[order.user as usize], order)))
+        },
+    },
+    Contestant {
+        name: "`idempotency_key`, `key_id`",
+        start: |scenario| {
+            let keys = client_keys(scenario);
+            Box::new(move |order| finish(with_key_id(&keys[order.user as usize], order)))
+        },
+    },
+    Contestant { name: "`subject`", start: |_| Box::new(|order| finish(on_subject(order))) },
+    Contestant { name: "`is_failure`", start: |_| Box::new(|order| finish(judged(order))) },
+    Contestant { name: "`wait_ms`, with nobody to wait for", start: |_| Box::new(|order| finish(patient(order))) },
     // Room to spare, so that no first call is refused.
     Contestant { name: "Bloom", start: |scenario| under(Guard::builder().bloom(10 * scenario.keys as usize, 1e-6)) },
 ];
@@ -72,6 +97,92 @@ fn main() {
     for callers in [100, 1000] {
         let times = [crowd(callers, 1, awaited), crowd(callers, callers, locked)];
         table.row([callers as f64].into_iter().chain(times).map(whole));
+    }
+    table.publish();
+
+    operations();
+    shared_hashing();
+}
+
+/// The nanoseconds a call of `work`, which gets the numbers below `CALLS` and whatever `prepare` has made for the round.
+fn time<T>(prepare: impl Fn() -> T, work: impl Fn(&T, u64)) -> f64 {
+    least(rounds(Duration::from_millis(100)).map(|_| {
+        let (prepared, start) = (prepare(), Instant::now());
+        (0..CALLS).for_each(|number| work(&prepared, number));
+        start.elapsed().as_nanos() as f64 / CALLS as f64
+    }))
+}
+
+fn operations() {
+    fn call(user: &u64) -> Call<'_, (), impl KeyPart> {
+        Call::named("operated").interval_ms(3_600_000).key(user)
+    }
+    let filled = |guard: Guard, keys: u64| {
+        for user in 0..keys {
+            finish(async { call(&user).guard(&guard).claim().await.expect("there is room").succeed().await });
+        }
+        guard
+    };
+    let holding = || filled(Guard::memory(), CALLS);
+    let full = filled(Guard::builder().capacity(FULL as usize).memory(), FULL);
+    let refuse = |(): &(), user| {
+        finish(async { call(&(FULL + user)).guard(&full).claim().await.expect_err("the guard is full") });
+    };
+    let mut table = Table::new("operations", ["`inspect`", "`forget`", "A refusal by a guard full of a million keys"]);
+    table.row(
+        [
+            time(holding, |guard, user| finish(guard.inspect(call(&user)))),
+            time(holding, |guard, user| finish(guard.forget(call(&user)))),
+            time(|| (), refuse),
+        ]
+        .map(whole),
+    );
+    table.publish();
+}
+
+#[derive(KeyPart, serde::Serialize)]
+struct Basket {
+    lines: Vec<Order>,
+    coupon: Option<String>,
+}
+
+struct Unasked;
+
+impl Store for Unasked {
+    async fn claim(&self, _: &Ticket, _: Duration) -> Result<Option<Held>, StoreError> {
+        unreachable!()
+    }
+
+    async fn renew(&self, _: &Ticket, _: Duration) -> Result<bool, StoreError> {
+        unreachable!()
+    }
+
+    async fn complete(&self, _: &Ticket, _: &[u8], _: Duration) -> Result<bool, StoreError> {
+        unreachable!()
+    }
+
+    async fn release(&self, _: &Ticket) -> Result<(), StoreError> {
+        unreachable!()
+    }
+}
+
+/// What a shared guard spends on hashing, before it asks its store anything. The claims are never awaited.
+fn shared_hashing() {
+    fn times(guard: &Guard, basket: &impl KeyPart) -> [f64; 2] {
+        let call = || Call::named("checkout").guard(guard).scope(&7);
+        let key = "0".repeat(36);
+        [
+            time(|| (), |(), _| drop(black_box(call().key(basket).claim()))),
+            time(|| (), |(), _| drop(black_box(call().idempotency_key(&key).key(basket).claim()))),
+        ]
+    }
+    let guard = Guard::builder().store(Unasked);
+    let header = ["Orders in a basket", "Derived", "With a key", "`Serde(..)`", "`Serde(..)`, with a key"];
+    let mut table = Table::new("shared hashing", header);
+    for lines in [1, 10, 100] {
+        let basket = Basket { lines: (0..lines).map(|user| Order::new(user, SMALL)).collect(), coupon: None };
+        let times = [times(&guard, &basket), times(&guard, &Serde(&basket))];
+        table.row([lines as f64].into_iter().chain(times.into_iter().flatten()).map(whole));
     }
     table.publish();
 }
@@ -123,6 +234,34 @@ async fn by_client_key(key: &str, order: &Order) -> Result<u64, Rejection> {
 #[repeat_submit(name = "replayed", scope = order.user, idempotency_key = key, ignore = [key], replay)]
 async fn replayed_by_client_key(key: &str, order: &Order) -> Result<Receipt, Rejection> {
     Ok(place_for_receipt(order))
+}
+
+async fn by_client_key_by_hand(key: &str, order: &Order) -> Result<u64, Rejection> {
+    let permit = Call::named("by_hand").scope(&order.user).idempotency_key(key).key(order).claim().await?;
+    let id = place(order);
+    permit.succeed().await;
+    Ok(id)
+}
+
+#[repeat_submit(name = "with_id", scope = order.user, idempotency_key = key, ignore = [key], key_id = id)]
+async fn with_key_id(key: &str, order: &Order) -> Result<u64, Rejection> {
+    black_box(id);
+    Ok(place(order))
+}
+
+#[repeat_submit(interval_ms = 3_600_000, subject = order.user)]
+async fn on_subject(order: &Order) -> Result<u64, Rejection> {
+    Ok(place(order))
+}
+
+#[repeat_submit(interval_ms = 3_600_000, is_failure = |result| matches!(result, Err(_) | Ok(u64::MAX)))]
+async fn judged(order: &Order) -> Result<u64, Rejection> {
+    Ok(place(order))
+}
+
+#[repeat_submit(interval_ms = 3_600_000, wait_ms = 1000)]
+async fn patient(order: &Order) -> Result<u64, Rejection> {
+    Ok(place(order))
 }
 
 #[repeat_submit(scope = order.user, token = token, ignore = [token])]

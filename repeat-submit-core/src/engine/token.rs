@@ -56,7 +56,8 @@ fn parse(text: &str) -> Option<(Body, Duration, blake3::Hash)> {
     if Some(text.len()) != base64::encoded_len(TOKEN_BYTES, false) {
         return None;
     }
-    let bytes = URL_SAFE_NO_PAD.decode(text).ok()?;
+    let mut bytes = [0; TOKEN_BYTES];
+    URL_SAFE_NO_PAD.decode_slice(text, &mut bytes).ok()?;
     let (body, signature) = bytes.split_first_chunk()?;
     let [VERSION, rest @ ..]: &Body = body else { return None };
     let expiry = Duration::from_micros(u64::from_le_bytes(*rest.first_chunk()?));

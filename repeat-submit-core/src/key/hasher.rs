@@ -214,6 +214,17 @@ impl Hasher {
         join(halves)
     }
 
+    /// Saves hashing an input that is shorter than a digest: it stands for itself, with its length in the last byte.
+    #[cfg(feature = "serde")]
+    pub(super) fn finish_if_long(&mut self) -> Digest {
+        let (mut digest, last) = match u8::try_from(self.len()) {
+            Ok(length @ ..32) => (self.block.as_chunks().0[0], length),
+            _ => (self.finish(), u8::MAX),
+        };
+        digest[31] = last;
+        digest
+    }
+
     fn finish_any(&mut self) -> Digest {
         let (length, last) = (self.len(), &self.block[..self.filled]);
         match (&mut self.stream, &self.algorithm) {
@@ -280,6 +291,18 @@ mod tests {
                 bytes[position] = bit;
                 assert!(digests.insert(LOCAL.hash(&bytes)), "byte {position} of {length}");
             }
+        }
+    }
+
+    #[test]
+    #[cfg(feature = "serde")]
+    fn short_inputs_that_stand_for_themselves_are_all_different() {
+        let mut digests = HashSet::new();
+        for (length, last) in (1..70).flat_map(|length| [0, 1, 31, 255].map(|last| (length, last))) {
+            let mut hasher = Hasher::new(LOCAL);
+            hasher.write(&vec![0; length - 1]);
+            hasher.write(&[last]);
+            assert!(digests.insert(hasher.finish_if_long()));
         }
     }
 

@@ -6,7 +6,7 @@ use std::fmt::Error;
 use serde::Serialize;
 use serde::ser::{self, Serializer};
 
-use super::hasher::Bag;
+use super::hasher::{Bag, Hasher};
 use super::{Digest, KeyPart, KeyWriter, Tag};
 
 /// Keys a value by what it serializes to: `key = [Serde(&order)]`.
@@ -265,7 +265,8 @@ impl ser::SerializeMap for Entries<'_> {
     type Error = Error;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, name: &T) -> Result<(), Error> {
-        self.name = self.key.digest_apart(|key| Serde(name).write_key(key));
+        let finish = if self.key.is_by_name() { Hasher::finish_if_long } else { Hasher::finish };
+        self.name = self.key.apart(|key| Serde(name).write_key(key), finish);
         Ok(())
     }
 

@@ -119,11 +119,21 @@ impl KeyWriter {
 
     /// Hashes one item of an unordered collection.
     pub(super) fn digest_apart(&mut self, write: impl FnOnce(&mut Self)) -> Digest {
+        self.apart(write, Hasher::finish)
+    }
+
+    /// Writes to a hasher of its own, and returns what `finish` makes of that.
+    #[inline]
+    pub(super) fn apart(
+        &mut self,
+        write: impl FnOnce(&mut Self),
+        finish: impl FnOnce(&mut Hasher) -> Digest,
+    ) -> Digest {
         let mut item = Self::new(self.hasher.algorithm, self.layout);
         (item.depth, item.fault) = (self.depth, self.fault);
         write(&mut item);
         self.fault = item.fault;
-        item.hasher.finish()
+        finish(&mut item.hasher)
     }
 
     pub(super) fn bag(&self) -> Bag {

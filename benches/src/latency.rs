@@ -13,12 +13,12 @@ use crate::shop::SMALL;
 const ROUND_TRIP: Duration = Duration::from_millis(1);
 
 /// The columns of [`measure`]'s table.
-pub const HEADER: [&str; 6] = ["Store", "Guard", "Median, 1 task", "99%, 1 task", "Median, 16 tasks", "99%, 16 tasks"];
+pub const HEADER: [&str; 6] = ["Store", "Guard", "Median, 1 task", "99%, 1 task", "Median, 8 tasks", "99%, 8 tasks"];
 
 /// Lets the clients take turns, and adds a row of milliseconds for each. A first round only warms up.
 pub async fn measure(table: &mut Table, store: &str, clients: &[(&str, Client)]) {
     let mut rows: Vec<_> = clients.iter().map(|&(name, _)| vec![store.to_owned(), name.to_owned()]).collect();
-    for tasks in [1, 16] {
+    for tasks in [1, 8] {
         let load = Load { tasks, bytes: SMALL, turn: Duration::from_millis(200), rounds: 6 };
         let mut waits = vec![Vec::new(); clients.len()];
         for round in 0..=load.rounds {

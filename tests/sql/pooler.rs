@@ -204,6 +204,22 @@ async fn send_everything<DB: Engine>(url: &str, not_swept: impl Fn() -> String) 
 
 const NOT_SWEPT: &str = "SELECT count(*) FROM repeat_submit WHERE expires_at <= 0";
 
+#[tokio::test]
+async fn a_prepared_statement_that_is_lost_puts_no_result_in_the_log() {
+    let server = testbed::Postgres::start();
+    let pooler = PgBouncer::before(&server, &["default_pool_size = 1"]);
+    let guard = settings("pooler").connect(pooler.url()).await.unwrap();
+    let mut neighbour = PgConnection::connect_with(&options(&pooler)).await.unwrap();
+    submit_one_by_one(&guard, "prepared").await;
+
+    let permit = order().guard(&guard).scope(&()).replay().claim().await.unwrap();
+    sqlx::raw_sql("DEALLOCATE ALL").execute(&mut neighbour).await.unwrap();
+    permit.succeed_with(&"secret".to_owned()).await;
+    submit_one_by_one(&guard, "lost").await;
+    let log = server.output();
+    assert!(log.contains("EXECUTE repeat_submit_") && !log.contains("736563726574"), "{log}");
+}
+
 /// Whether a pooler mixes up a statement that the driver prepares is a matter of chance. This is not.
 #[tokio::test]
 async fn postgres_is_sent_only_plain_text() {

@@ -1,11 +1,13 @@
 //! Calls a second on each database, beside what one would write by hand. Every commit reaches the disk.
 //!
 //! To measure less, name databases (`postgres`, `mysql`, `sqlite`), kinds of call (`first`, `duplicate`, `result`,
-//! `transaction`) or numbers of tasks.
+//! `transaction`, or `latency` for how long a caller waits when the database is further away) or numbers of tasks.
 
 use std::env;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use benches::latency;
 use benches::load::{Client, Load, WINDOWS, race};
 use benches::report::{Table, against, whole};
 use benches::shop::{Order, SMALL, place};
@@ -16,6 +18,8 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{MySqlPool, PgPool, Transaction};
 use testbed::{Folder, MariaDb, Postgres};
 use tokio::task::JoinSet;
+
+const KINDS: [&str; 5] = ["first", "duplicate", "result", "transaction", "latency"];
 
 /// How many calls are running on another node, for duplicates to meet.
 const RUNNING: u64 = 1024;
@@ -36,8 +40,8 @@ macro_rules! clients {
         const INSERT: &str = concat!("INSERT INTO answers (digest) VALUES (", $one, ")");
         const UPDATE: &str = concat!("UPDATE answers SET answer = ", $one, " WHERE digest = ", $two);
         let pool = $pool;
-        sqlx::query(concat!("CREATE TABLE seen (digest ", $key, " PRIMARY KEY)")).execute(&pool).await?;
-        let create = concat!("CREATE TABLE answers (digest ", $key, " PRIMARY KEY, answer ", $text, ")");
+        sqlx::query(concat!("CREATE TABLE IF NOT EXISTS seen (digest ", $key, " PRIMARY KEY)")).execute(&pool).await?;
+        let create = concat!("CREATE TABLE IF NOT EXISTS answers (digest ", $key, " PRIMARY KEY, answer ", $text, ")");
         sqlx::query(create).execute(&pool).await?;
         let settings = || Guard::builder().timeout(Duration::from_secs(30));
         let guard = settings().store(SqlStore::new(pool.clone()).await?);
@@ -115,7 +119,9 @@ fn replaying(guard: Guard, bytes: usize) -> Client {
 
 /// Duplicates of calls that are running on `other_node`. Memory cannot answer those, so each asks the database.
 async fn duplicates(guard: Guard, other_node: &Guard) -> Client {
-    let claim = |guard: &Guard, key: u64| Call::named("running").guard(guard).key(&key).claim();
+    static SETS: AtomicU64 = AtomicU64::new(0);
+    let set = SETS.fetch_add(1, Relaxed);
+    let claim = move |guard: &Guard, key: u64| Call::named("running").guard(guard).key(&(set, key)).claim();
     let claims: JoinSet<_> = (0..RUNNING).map(|key| claim(other_node, key)).collect();
     Client::new((guard, claim, claims.join_all().await), |(guard, claim, _permits), order| {
         Box::pin(async move {
@@ -128,19 +134,33 @@ async fn duplicates(guard: Guard, other_node: &Guard) -> Client {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let mut table = Table::new("sql", ["Database", "Calls", "Tasks", "repeat-submit", "By hand", "Ratio"]);
+    let mut waits = Table::new("sql latency", latency::HEADER);
     let databases = chosen(["postgres", "mysql", "sqlite"]);
 
     if databases.contains(&"postgres") {
         let server = Postgres::start_with(&["--fsync=on"]);
-        let pool = PgPool::connect(&server.url()).await?;
-        let clients = clients!(pool, key: "bytea", text: "text", values: "$1" "$2", "ON CONFLICT DO NOTHING");
-        measure(&mut table, "PostgreSQL", 3.5, clients).await;
+        let clients = async |url: &str| {
+            let pool = PgPool::connect(url).await?;
+            anyhow::Ok(clients!(pool, key: "bytea", text: "text", values: "$1" "$2", "ON CONFLICT DO NOTHING"))
+        };
+        if chosen(KINDS).contains(&"latency") {
+            time_callers(&mut waits, "PostgreSQL", clients(&latency::distant(&server.url(), server.port())?).await?)
+                .await;
+        }
+        measure(&mut table, "PostgreSQL", 3.5, clients(&server.url()).await?).await;
     }
     if databases.contains(&"mysql") {
         let server = MariaDb::start_with(&["--innodb-flush-log-at-trx-commit=1", "--skip-debug-no-sync"]);
-        let pool = MySqlPool::connect(&server.url()).await?;
-        let clients = clients!(pool, key: "BINARY(16)", text: "MEDIUMTEXT", values: "?" "?", "ON DUPLICATE KEY UPDATE digest = digest");
-        measure(&mut table, "MariaDB", 2.0, clients).await;
+        let clients = async |url: &str| {
+            let pool = MySqlPool::connect(url).await?;
+            anyhow::Ok(
+                clients!(pool, key: "BINARY(16)", text: "MEDIUMTEXT", values: "?" "?", "ON DUPLICATE KEY UPDATE digest = digest"),
+            )
+        };
+        if chosen(KINDS).contains(&"latency") {
+            time_callers(&mut waits, "MariaDB", clients(&latency::distant(&server.url(), server.port())?).await?).await;
+        }
+        measure(&mut table, "MariaDB", 2.0, clients(&server.url()).await?).await;
     }
     if databases.contains(&"sqlite") {
         let folder = Folder::create();
@@ -151,7 +171,22 @@ async fn main() -> anyhow::Result<()> {
         measure(&mut table, "SQLite", 6.0, clients).await;
     }
     table.publish();
+    waits.publish();
     Ok(())
+}
+
+async fn time_callers(table: &mut Table, database: &str, clients: Clients) {
+    let Clients { first: [short, _, insert], result: [[replaying, store_result], _], transaction, .. } = clients;
+    let [in_transaction, insert_and_update] = transaction;
+    let clients = [
+        ("repeat-submit", short),
+        ("by hand", insert),
+        ("repeat-submit, 4 KB result", replaying),
+        ("by hand, 4 KB result", store_result),
+        ("repeat-submit, `transaction`", in_transaction),
+        ("by hand, in a transaction", insert_and_update),
+    ];
+    latency::measure(table, database, &clients).await;
 }
 
 async fn measure(table: &mut Table, database: &str, target_at_64: f64, clients: Clients) {
@@ -182,7 +217,7 @@ async fn measure(table: &mut Table, database: &str, target_at_64: f64, clients: 
 
 /// The loads of this `kind` of call that the command line asks for.
 fn loads<const N: usize>(kind: &str, tasks: [usize; N]) -> impl Iterator<Item = Load> {
-    let is_wanted = chosen(["first", "duplicate", "result", "transaction"]).contains(&kind);
+    let is_wanted = chosen(KINDS).contains(&kind);
     let wanted_tasks = chosen([1, 8, 64, 640]);
     let tasks = tasks.into_iter().filter(move |tasks| is_wanted && wanted_tasks.contains(tasks));
     tasks.map(|tasks| Load { tasks, bytes: SMALL, turn: Duration::from_millis(250), rounds: 5 })

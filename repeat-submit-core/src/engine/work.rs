@@ -1,5 +1,6 @@
 //! Counts unfinished work, for [`Guard::drain`](crate::Guard::drain).
 
+use std::mem;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -19,6 +20,8 @@ struct Count {
     jobs: usize,
     /// How often `jobs` has fallen to zero.
     times_idle: u64,
+    /// Whether anybody is waiting for that. Most of the time nobody is, and a job need not look.
+    is_awaited: bool,
 }
 
 /// Counts as unfinished work until it is dropped.
@@ -32,7 +35,11 @@ impl Work {
 
     /// Waits for the first moment, from now on, at which there is no job.
     pub(crate) async fn finished(&self) {
-        let start = *self.0.count.lock();
+        let start = {
+            let mut count = self.0.count.lock();
+            count.is_awaited = true;
+            *count
+        };
         loop {
             // Created before the count is read, so that it is woken by a job that ends just after that.
             let idle = self.0.idle.notified();
@@ -58,8 +65,10 @@ impl Drop for Job {
         count.jobs -= 1;
         if count.jobs == 0 {
             count.times_idle += 1;
-            drop(count);
-            self.0.idle.notify_waiters();
+            if mem::take(&mut count.is_awaited) {
+                drop(count);
+                self.0.idle.notify_waiters();
+            }
         }
     }
 }

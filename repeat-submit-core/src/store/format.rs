@@ -71,6 +71,12 @@ fn encode(
     .concat()
 }
 
+/// Whether `value` has a call's result in it, which must stay out of logs.
+#[cfg(feature = "postgres")]
+pub(crate) fn holds_result(value: &[u8]) -> bool {
+    value.get(2).is_some_and(|flags| flags & HAS_RESULT != 0)
+}
+
 pub(crate) struct Decoded {
     pub(crate) record: Record,
     /// Set if the value is an owner token.

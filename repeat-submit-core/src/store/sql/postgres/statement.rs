@@ -13,6 +13,7 @@ use sqlx::postgres::PgRow;
 use sqlx::{Error, Postgres};
 
 use super::{NOW, fetch};
+use crate::store::format;
 use crate::store::sql::dialect::{Dialect, Session};
 use crate::store::sql::text::{fill, hex, list, numbered};
 use crate::store::sql::upsert::{Upsert, lock_id};
@@ -83,12 +84,18 @@ impl Template {
 pub(super) struct Statement {
     template: &'static Template,
     arguments: Vec<String>,
+    /// If so it is never sent by name, since the server logs the text of an `EXECUTE` whose name it does not know.
+    holds_result: bool,
 }
 
 impl Statement {
     /// Stores the claims whose keys have no row, and gives those keys.
     pub(super) fn insert(claims: &[&Upsert]) -> Option<Self> {
-        (!claims.is_empty()).then(|| Self { template: &INSERT, arguments: new_rows(claims) })
+        (!claims.is_empty()).then(|| Self {
+            template: &INSERT,
+            arguments: new_rows(claims),
+            holds_result: hold_result(claims),
+        })
     }
 
     /// Takes the steps that apply to a row that is there, and gives their keys.
@@ -97,13 +104,13 @@ impl Statement {
             let mut arguments = new_rows(steps);
             arguments.push(bytes_array(steps.iter().map(|step| &*step.owner)));
             arguments.push(array(steps.iter().map(|step| step.claims)));
-            Self { template: &UPDATE, arguments }
+            Self { template: &UPDATE, arguments, holds_result: hold_result(steps) }
         })
     }
 
     /// Gives each row's key, its value, and the microseconds for which that is still live.
     pub(super) fn read(keys: &[[u8; 32]]) -> Self {
-        Self { template: &READ, arguments: vec![bytes_array(keys.iter().map(|key| &key[..]))] }
+        Self { template: &READ, arguments: vec![bytes_array(keys.iter().map(|key| &key[..]))], holds_result: false }
     }
 
     fn push_in_full(&self, sql: &mut String) {
@@ -146,6 +153,7 @@ pub(super) async fn run(
     };
     let by_name = async {
         match session.notes {
+            _ if statements.iter().flatten().any(|statement| statement.holds_result) => return Ok(None),
             Preparation::Never => return Ok(None),
             Preparation::NotYet(PREPARE_AFTER) => {
                 let prepare = [&INSERT, &UPDATE, &READ].map(|template| template.prepare()).concat();
@@ -180,6 +188,10 @@ fn is_refusal(error: &Error) -> bool {
     let is_from_server =
         error.as_database_error().and_then(DatabaseError::code).is_some_and(|code| !code.starts_with("08"));
     is_from_server && !Postgres::is_contention(error) && !Postgres::is_disconnection(error)
+}
+
+fn hold_result(steps: &[&Upsert]) -> bool {
+    steps.iter().any(|step| format::holds_result(&step.value) || format::holds_result(&step.owner))
 }
 
 /// The steps' keys, values, expiries and advisory locks.

@@ -1,13 +1,15 @@
 //! A store is shared by runtimes that block, idle and end.
 
+use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use repeat_submit::{Call, Guard, Reason};
 use testbed::{PATIENCE, Redis, wait_until};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::support::{calls_of, claim, guard, submit};
+use crate::support::{BRIEF, calls_of, claim, eventually, guard, impatient_guard, submit};
 
 fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
@@ -66,4 +68,54 @@ fn no_connection_outlives_its_guard_or_its_runtime() {
     wait_until("only those of the lasting runtime and the background are left", || connections() == 2);
     drop(guard);
     wait_until("none is left", || connections() == 0 && lasting.metrics().num_alive_tasks() == 0);
+}
+
+#[test]
+fn a_record_can_be_waited_for_on_a_thread_that_blocks_its_runtime() {
+    let redis = Redis::start();
+    let (url, (done, is_done)) = (redis.url(), mpsc::channel());
+    thread::spawn(move || {
+        runtime().block_on(async {
+            let guard = impatient_guard(&url).await;
+            let mut settling = claim(&guard, 1).await.unwrap().succeed();
+            // As `futures::executor::block_on` would in a function that is not async.
+            while (&mut settling).now_or_never().is_none() {
+                thread::sleep(Duration::from_millis(1));
+            }
+            done.send(())
+        })
+    });
+    assert_eq!(is_done.recv_timeout(BRIEF * 20), Ok(()));
+}
+
+#[test]
+fn a_record_can_be_waited_for_on_a_runtime_without_timers() {
+    let redis = Redis::start();
+    let permit = runtime().block_on(async { claim(&guard(&redis.url()).await, 1).await.unwrap() });
+    Builder::new_current_thread().build().unwrap().block_on(permit.succeed());
+}
+
+#[tokio::test]
+async fn an_awaited_record_is_stored_soon_if_its_runtime_then_blocks() {
+    let redis = Redis::start();
+    let first = guard(&redis.url()).await;
+    let permit = claim(&first, 1).await.unwrap();
+    let (scripts, start) = (calls_of(&redis, "evalsha"), Instant::now());
+    let mut settling = permit.succeed();
+    _ = (&mut settling).now_or_never();
+    wait_until("the record is sent", || calls_of(&redis, "evalsha") > scripts);
+    assert!(start.elapsed() < Duration::from_secs(10), "it took {:?}", start.elapsed());
+}
+
+#[tokio::test]
+async fn a_forgotten_record_stays_forgotten_if_its_caller_never_read_the_reply() {
+    let redis = Redis::start();
+    let (first, second) = (guard(&redis.url()).await, guard(&redis.url()).await);
+    let mut settling = claim(&first, 1).await.unwrap().succeed();
+    _ = (&mut settling).now_or_never();
+    let call = || Call::named("order").guard(&second).interval_ms(3_600_000).key(&1_u64);
+    eventually("it is forgotten", async || second.forget(call()).await.unwrap().then_some(())).await;
+    drop(settling);
+    first.drain().await;
+    assert_eq!(submit(&second, 1).await, Ok(()));
 }

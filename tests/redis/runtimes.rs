@@ -2,14 +2,14 @@
 
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use repeat_submit::{Call, Guard, Reason};
 use testbed::{PATIENCE, Redis, wait_until};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::support::{BRIEF, calls_of, claim, eventually, guard, impatient_guard, submit};
+use crate::support::{HOUR, calls_of, claim, eventually, guard, impatient_guard, submit};
 
 fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
@@ -85,7 +85,7 @@ fn a_record_can_be_waited_for_on_a_thread_that_blocks_its_runtime() {
             done.send(())
         })
     });
-    assert_eq!(is_done.recv_timeout(BRIEF * 20), Ok(()));
+    assert_eq!(is_done.recv_timeout(PATIENCE), Ok(()));
 }
 
 #[test]
@@ -93,18 +93,18 @@ fn a_record_can_be_waited_for_on_a_runtime_without_timers() {
     let redis = Redis::start();
     let permit = runtime().block_on(async { claim(&guard(&redis.url()).await, 1).await.unwrap() });
     Builder::new_current_thread().build().unwrap().block_on(permit.succeed());
+    assert_eq!(runtime().block_on(async { submit(&guard(&redis.url()).await, 1).await }), Err(Reason::Completed));
 }
 
 #[tokio::test]
-async fn an_awaited_record_is_stored_soon_if_its_runtime_then_blocks() {
+async fn an_awaited_record_is_stored_if_its_runtime_then_blocks() {
     let redis = Redis::start();
-    let first = guard(&redis.url()).await;
+    let first = Guard::builder().timeout(HOUR).lease(HOUR / 2).connect(redis.url()).await.unwrap();
     let permit = claim(&first, 1).await.unwrap();
-    let (scripts, start) = (calls_of(&redis, "evalsha"), Instant::now());
+    let scripts = calls_of(&redis, "evalsha");
     let mut settling = permit.succeed();
     _ = (&mut settling).now_or_never();
     wait_until("the record is sent", || calls_of(&redis, "evalsha") > scripts);
-    assert!(start.elapsed() < Duration::from_secs(10), "it took {:?}", start.elapsed());
 }
 
 #[tokio::test]

@@ -183,6 +183,37 @@ fn a_record_can_be_waited_for_outside_tokio() {
 }
 
 #[test]
+fn a_store_that_panics_loses_no_record() {
+    on_stores(&[Kind::Reference], async |site| {
+        let (a, b) = site.pair().await;
+        let claim =
+            |guard: &Guard, order: u8| Call::named("order").guard(guard).interval_ms(30_000).key(&order).claim();
+        let permits = join_all((0..5).map(|order| claim(&a.guard, order))).await;
+        a.link.fail_once(Step::Complete, Fault::Panic);
+        join_all(permits.into_iter().map(|permit| permit.unwrap().succeed())).await;
+        a.guard.drain().await;
+        for order in 0..5 {
+            assert_eq!(claim(&b.guard, order).await.unwrap_err().reason(), Completed);
+        }
+    });
+}
+
+#[test]
+fn a_record_that_is_sent_again_does_not_undo_forget() {
+    on_shared_stores(async |site| {
+        let (a, b) = site.pair().await;
+        let call = |guard| Call::named("order").guard(guard).interval_ms(30_000);
+        a.link.fail(Step::Complete, Fault::LoseReply);
+        call(&a.guard).claim().await.unwrap().succeed().await;
+        eventually("it is forgotten", async || b.guard.forget(call(&b.guard)).await.unwrap()).await;
+
+        a.link.heal();
+        a.guard.drain().await;
+        assert!(call(&b.guard).claim().await.is_ok());
+    });
+}
+
+#[test]
 fn the_retries_of_one_write_back_off() {
     on_stores(&[Kind::Reference], async |site| {
         let a = site.node().await;

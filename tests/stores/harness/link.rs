@@ -28,6 +28,8 @@ pub enum Fault {
     NoRoom,
     /// The step is not applied, and never ends.
     Hang,
+    /// The step is not applied, and panics.
+    Panic,
     /// The step is applied, and fails.
     LoseReply,
     /// The step is applied, and never ends.
@@ -93,6 +95,7 @@ impl Link {
                 *fault
             })
         };
+        assert!(!matches!(fault, Some(Fault::Panic)), "a planted fault");
         let mut reply = None;
         if !matches!(fault, Some(Fault::Refuse | Fault::NoRoom | Fault::Hang)) {
             reply = Some(apply.await?);

@@ -22,8 +22,11 @@ pub(super) const RESEND_AFTER: [Duration; 2] = [Duration::from_millis(2), Durati
 pub(super) const BACKLOG_IS_FULL: &str = "too many writes are waiting for the store";
 
 enum Answer {
-    /// The key is ours, with a lease that began no earlier than this.
-    Granted(Instant),
+    /// The key is ours, with a lease that began no earlier than the claim was sent.
+    Granted {
+        sent: Instant,
+        took: Duration,
+    },
     Held(Record),
     Unreadable(StoreError),
 }
@@ -73,8 +76,8 @@ impl<S: Store> Shared<S> {
             answer.map_err(|cause| failure.unwrap_or(cause))
         };
         match answer {
-            Ok(Answer::Granted(at)) => {
-                let mut lease = Lease::new(request.name, pending.terms.clone(), at);
+            Ok(Answer::Granted { sent, took }) => {
+                let mut lease = Lease::new(request.name, pending.terms.clone(), sent, took);
                 // An earlier copy may still be on its way. From here on, that is dealt with when the call ends.
                 lease.has_stray_claim = std::mem::take(&mut pending.unanswered);
                 pending.admit();
@@ -175,11 +178,12 @@ impl<S: Store> PendingClaim<'_, S> {
     /// The store has given us the key. Returns `None` if that took so long, waiting for a lock, that much of the lease
     /// is used up and the claim must be sent again.
     fn granted(&mut self, sent: Instant, was_unanswered: bool) -> Option<Answer> {
-        if sent.elapsed() >= self.shared.lease / 2 {
+        let took = sent.elapsed();
+        if took >= self.shared.lease / 2 {
             return None;
         }
         self.unanswered = was_unanswered;
-        Some(Answer::Granted(sent))
+        Some(Answer::Granted { sent, took })
     }
 
     fn admit(&mut self) {

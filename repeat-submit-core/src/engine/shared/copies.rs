@@ -40,7 +40,7 @@ impl Default for Copies {
 impl Copies {
     pub(super) fn is_trusted(&self, key: Key) -> bool {
         let confirmed = self.place(key).load(Relaxed);
-        // Another key's confirmation is far off, whenever it was made.
+        // Another key's confirmation differs in its upper bits, so then the difference is huge.
         u128::from(stamp(key, self.start.elapsed()).wrapping_sub(confirmed)) < TRUSTED_FOR.as_millis()
             || self.is_being_written(key)
     }

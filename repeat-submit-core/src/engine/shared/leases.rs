@@ -30,6 +30,8 @@ pub(super) struct Lease {
     pub(super) terms: LeaseTerms,
     /// When the last claim or renewal that succeeded was sent.
     confirmed: Instant,
+    /// How long the store took to grant it.
+    pub(super) claim_took: Duration,
     /// Whether a claim was sent that got no answer. It may still reach the store after the call has ended.
     pub(super) has_stray_claim: bool,
     renewing: bool,
@@ -61,8 +63,8 @@ impl Leases {
 }
 
 impl Lease {
-    pub(super) fn new(name: &'static str, terms: LeaseTerms, confirmed: Instant) -> Self {
-        Self { name, terms, confirmed, has_stray_claim: false, renewing: false, lost: false }
+    pub(super) fn new(name: &'static str, terms: LeaseTerms, confirmed: Instant, claim_took: Duration) -> Self {
+        Self { name, terms, confirmed, claim_took, has_stray_claim: false, renewing: false, lost: false }
     }
 
     pub(super) fn check_lapse(&mut self, length: Duration) {

@@ -3,10 +3,10 @@
 mod backlog;
 mod claim;
 mod copies;
+mod first_try;
 mod leases;
 mod operate;
 mod outbox;
-mod parcel;
 mod settle;
 mod turn;
 

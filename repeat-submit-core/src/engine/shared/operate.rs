@@ -35,16 +35,24 @@ impl<S: Store> Shared<S> {
     /// Drops memory's copy of the key's record if the key has been forgotten, and otherwise returns that `copy`.
     pub(super) async fn look_for_mark(&self, request: &Request, copy: Record) -> Option<Record> {
         let (key, asked) = (request.memory_key(), std::time::Instant::now());
-        match self.peek(&mark_of(request)).await {
-            Ok(Some(_)) => {
+        match self.is_forgotten(request).await {
+            Ok(true) => {
                 self.copies.discard(key, request.memory());
                 return None;
             }
-            Ok(None) => self.copies.confirm(key, asked.elapsed()),
+            Ok(false) => self.copies.confirm(key, asked.elapsed()),
             // The copy still answers, which is the safe side. The next duplicates do not wait for the store again.
             Err(_) => self.copies.confirm(key, Duration::ZERO),
         }
         Some(Record { remaining: copy.remaining.saturating_sub(asked.elapsed()), ..copy })
+    }
+
+    /// Whether the store has a mark for the key. One that cannot look has none.
+    pub(super) async fn is_forgotten(&self, request: &Request) -> Result<bool, StoreError> {
+        match self.peek(&mark_of(request)).await {
+            Err(cause) if cause.is::<Unsupported>() => Ok(false),
+            mark => Ok(mark?.is_some()),
+        }
     }
 
     pub(super) async fn inspect_key(&self, request: &Request) -> Result<Option<Record>, StoreError> {
@@ -105,9 +113,7 @@ impl<S: Store> Shared<S> {
             // Even if its lease has run out in the store.
             (Some(record), _) if record.phase == Phase::Running => from_memory(record),
             (_, Some(held)) => Some(Holder { record: format::decode(&held)?.record, value: Some(held.value) }),
-            (Some(copy), None) if copy.phase.is_finished() && self.peek(&mark_of(request)).await?.is_none() => {
-                from_memory(copy)
-            }
+            (Some(copy), None) if copy.phase.is_finished() && !self.is_forgotten(request).await? => from_memory(copy),
             _ => None,
         })
     }

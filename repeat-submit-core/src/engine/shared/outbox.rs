@@ -1,54 +1,42 @@
-//! Decides who makes the first try at a call's [last write](super::settle), and when.
+//! Decides where the [first try](super::first_try) at a call's last write is made, and when.
 //!
-//! Writes are gathered for a moment, and sent together by the background thread. Waking that thread costs more than a
-//! write does, so the caller's runtime sends a write that its caller waits for, and a full parcel of others. That runtime
-//! may block, stand idle or shut down at any time, so the background thread watches those parcels and takes over.
+//! Writes that nobody waits for are gathered for a moment, and then sent together by the background thread. Waking that
+//! thread takes about as long as a round trip to a store that is near. So with such a store, the caller's runtime sends a
+//! write that its caller waits for, and a full batch of the others. That runtime may block, stand idle or shut down at any
+//! time, so the background thread watches those tries, and takes over any that is late.
 
 use std::mem;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::sleep;
 
 use super::Shared;
-use super::parcel::{Courier, Parcel};
+use super::first_try::{CallersTry, FirstTry};
 use super::settle::FinalWrite;
 use crate::engine::Settling;
 use crate::store::Store;
 use crate::store::runtime::BACKGROUND;
 
-/// How long writes are gathered.
-const GATHERING: Duration = Duration::from_millis(1);
+const GATHER_FOR: Duration = Duration::from_millis(1);
 
-/// This many writes are sent at once, so that the store works on them while we prepare the next claims.
-const FULL_PARCEL: usize = 30;
-
-/// How long the caller's runtime has for a full parcel. It gets no more of them for `RESPITE` if it is late, since a
-/// store that is merely slow would otherwise be sent everything twice.
-const PATIENCE: Duration = Duration::from_millis(10);
-const RESPITE: Duration = Duration::from_millis(50);
+/// This many writes are sent without waiting for more, so that the store works on them while we prepare the next claims.
+const FULL_BATCH: usize = 30;
 
 pub(super) struct Outbox<S: Store>(Mutex<Contents<S>>);
 
 struct Contents<S: Store> {
-    gathered: Vec<Option<FinalWrite<S>>>,
-    /// The parcels that callers' runtimes have, and for how long each may keep its own.
-    watched: Vec<(Arc<Parcel<S>>, Duration)>,
-    last_takeover: Option<Instant>,
-    /// Whether [`Shared::attend_outbox`] is running.
-    is_attended: bool,
+    gathered: Vec<FinalWrite<S>>,
+    watched: Vec<Arc<FirstTry<S>>>,
+    /// Whether [`Shared::flush_outbox`] is running.
+    is_flushing: bool,
 }
 
 impl<S: Store> Default for Outbox<S> {
     fn default() -> Self {
-        Self(Mutex::new(Contents {
-            gathered: Vec::new(),
-            watched: Vec::new(),
-            last_takeover: None,
-            is_attended: false,
-        }))
+        Self(Mutex::new(Contents { gathered: Vec::new(), watched: Vec::new(), is_flushing: false }))
     }
 }
 
@@ -56,29 +44,32 @@ impl<S: Store> Shared<S> {
     /// Has the write made within milliseconds.
     pub(super) fn defer(self: &Arc<Self>, write: FinalWrite<S>) {
         let full = self.with_outbox(|outbox| {
-            outbox.gathered.push(Some(write));
-            if outbox.gathered.len() != FULL_PARCEL || outbox.last_takeover.is_some_and(|at| at.elapsed() < RESPITE) {
+            outbox.gathered.push(write);
+            if outbox.gathered.len() != FULL_BATCH || !outbox.gathered.iter().all(FinalWrite::is_quick) {
                 return None;
             }
             let runtime = Handle::try_current().ok()?;
-            let courier =
-                Courier::new(mem::replace(&mut outbox.gathered, Vec::with_capacity(FULL_PARCEL)), self.timeout);
-            outbox.watched.push((courier.parcel(), PATIENCE));
-            Some((runtime, courier))
+            let first_try = FirstTry::new(outbox.gathered.drain(..), self.timeout);
+            outbox.watched.push(Arc::clone(&first_try));
+            Some((runtime, CallersTry(first_try)))
         });
-        if let Some((runtime, courier)) = full {
-            runtime.spawn(courier.deliver());
+        if let Some((runtime, first_try)) = full {
+            runtime.spawn(first_try.make());
         }
     }
 
     /// Has the write made, and returns the wait for it.
     pub(super) fn send_awaited(self: &Arc<Self>, mut write: FinalWrite<S>) -> Settling {
         let done = write.awaited();
-        let courier = Courier::new(vec![Some(write)], self.timeout);
-        // The lease is no longer renewed, so a long timeout must not use it up.
-        self.with_outbox(|outbox| outbox.watched.push((courier.parcel(), self.timeout.min(self.lease / 2))));
-        Settling(Some(Box::pin(async move {
-            courier.deliver().await;
+        if !write.is_quick() {
+            FirstTry::in_background(vec![write], self.timeout, Duration::ZERO);
+            return Settling(Some(Box::pin(async { _ = done.await })));
+        }
+        let first_try = FirstTry::new([write], self.timeout);
+        self.with_outbox(|outbox| outbox.watched.push(Arc::clone(&first_try)));
+        let first_try = CallersTry(first_try);
+        Settling(Some(Box::pin(async {
+            first_try.make().await;
             _ = done.await;
         })))
     }
@@ -86,32 +77,35 @@ impl<S: Store> Shared<S> {
     fn with_outbox<T>(self: &Arc<Self>, put: impl FnOnce(&mut Contents<S>) -> T) -> T {
         let mut outbox = self.outbox.0.lock();
         let result = put(&mut outbox);
-        if !mem::replace(&mut outbox.is_attended, true) {
+        if !mem::replace(&mut outbox.is_flushing, true) {
             drop(outbox);
-            BACKGROUND.spawn(Arc::clone(self).attend_outbox());
+            BACKGROUND.spawn(Arc::clone(self).flush_outbox());
         }
         result
     }
 
-    async fn attend_outbox(self: Arc<Self>) {
+    /// Runs until there is nothing left to send or to watch.
+    async fn flush_outbox(self: Arc<Self>) {
         let mut watched = Vec::new();
         loop {
-            sleep(GATHERING).await;
+            sleep(GATHER_FOR).await;
             let gathered = {
                 let mut outbox = self.outbox.0.lock();
                 watched.append(&mut outbox.watched);
                 if watched.is_empty() && outbox.gathered.is_empty() {
-                    outbox.is_attended = false;
+                    outbox.is_flushing = false;
                     return;
                 }
                 mem::take(&mut outbox.gathered)
             };
-            Parcel::new(gathered, self.timeout).send_in_background();
-            watched.retain(|(parcel, patience)| {
-                if parcel.is_late(*patience) && parcel.send_in_background() {
-                    self.outbox.0.lock().last_takeover = Some(Instant::now());
+            if !gathered.is_empty() {
+                FirstTry::in_background(gathered, self.timeout, Duration::ZERO);
+            }
+            watched.retain(|first_try| {
+                if first_try.is_late() {
+                    first_try.move_to_background();
                 }
-                !parcel.is_empty()
+                !first_try.is_over()
             });
         }
     }

@@ -22,6 +22,9 @@ use crate::store::{NoRoom, Store, StoreError, Ticket, format};
 
 const FIRST_REPEAT: Duration = Duration::from_millis(100);
 
+const QUICK_CLAIM: Duration = Duration::from_millis(1);
+const QUICK_RESULT_BYTES: usize = 16 << 10;
+
 impl<S: Store> Shared<S> {
     pub(super) fn end(self: &Arc<Self>, request: Request, lease: LeaseId, record: Option<Record>) -> Settling {
         let Some(lease) = self.leases.end(lease, self.lease) else { return Settling::DONE };
@@ -58,7 +61,7 @@ impl<S: Store> Shared<S> {
 
     /// Releases a claim that got no answer, in case the store applied it.
     pub(super) fn withdraw(self: &Arc<Self>, request: &Request, terms: LeaseTerms) {
-        let mut lease = Lease::new(request.name, terms, Instant::now());
+        let mut lease = Lease::new(request.name, terms, Instant::now(), self.timeout);
         lease.has_stray_claim = true;
         self.defer(FinalWrite::new(self, request.clone(), lease, Purpose::Release, std::time::Instant::now()));
     }
@@ -119,30 +122,38 @@ pub(super) struct FinalWrite<S: Store> {
     job: Option<Job>,
     /// The caller waits until this is dropped.
     caller: Option<oneshot::Sender<()>>,
+    /// Set if it was sent before, in which case the store may have applied it already.
+    resent: Option<Resent>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Resent {
+    AfterTakeover,
+    AfterFailure,
 }
 
 /// One try at a [`FinalWrite`].
-pub(super) struct Step<S: Store> {
+pub(super) struct WriteStep<S: Store> {
     shared: Arc<Shared<S>>,
     ticket: Ticket,
     /// The record and its time to live, or `None` to release the key.
     record: Option<(Vec<u8>, Duration)>,
 }
 
-/// What the store made of a [`Step`].
+/// What the store made of a [`WriteStep`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Written {
-    Record,
-    Release,
+    Completed,
+    Released,
     /// It no longer held the call's claim, and so refused the record.
-    Nothing,
+    Refused,
 }
 
-impl<S: Store> Step<S> {
+impl<S: Store> WriteStep<S> {
     pub(super) async fn send(&self) -> Result<Written, StoreError> {
         let (store, ticket) = (&self.shared.store, &self.ticket);
-        let Some((record, ttl)) = &self.record else { return store.release(ticket).await.map(|()| Written::Release) };
-        Ok(if store.complete(ticket, record, *ttl).await? { Written::Record } else { Written::Nothing })
+        let Some((record, ttl)) = &self.record else { return store.release(ticket).await.map(|()| Written::Released) };
+        Ok(if store.complete(ticket, record, *ttl).await? { Written::Completed } else { Written::Refused })
     }
 
     /// The guard's timeout is counted from `start`.
@@ -163,7 +174,18 @@ impl<S: Store> FinalWrite<S> {
             (shared.backlog.budget(shared.store.shard(&request.digest)), purpose.result_bytes());
         shared.backlog.enter(&budget, counted_bytes);
         let job = Some(request.engine.work.begin());
-        Self { shared: Arc::clone(shared), budget, request, lease, purpose, counted_bytes, ended, job, caller: None }
+        Self {
+            shared: Arc::clone(shared),
+            budget,
+            request,
+            lease,
+            purpose,
+            counted_bytes,
+            ended,
+            job,
+            caller: None,
+            resent: None,
+        }
     }
 
     /// Returns what the caller waits on. It is closed once the write is made, or is not worth waiting for any more.
@@ -173,12 +195,22 @@ impl<S: Store> FinalWrite<S> {
         done
     }
 
+    /// Whether the store is likely to answer within a millisecond or so.
+    pub(super) fn is_quick(&self) -> bool {
+        self.lease.claim_took < QUICK_CLAIM && self.counted_bytes <= QUICK_RESULT_BYTES
+    }
+
+    /// Notes that a caller's runtime has begun to send it, and will not go on.
+    pub(super) fn take_over(&mut self) {
+        self.resent = Some(Resent::AfterTakeover);
+    }
+
     /// The time since the call ended.
     fn age(&self) -> Duration {
         self.ended.elapsed()
     }
 
-    pub(super) fn step(&self) -> Step<S> {
+    pub(super) fn step(&self) -> WriteStep<S> {
         let (terms, window_left) = (&self.lease.terms, self.request.window.saturating_sub(self.age()));
         let record = match &self.purpose {
             Purpose::Complete { record, .. } if !window_left.is_zero() => {
@@ -187,13 +219,13 @@ impl<S: Store> FinalWrite<S> {
             _ => None,
         };
         let ticket = Ticket { is_deferred: self.caller.is_none(), ..terms.ticket.clone() };
-        Step { shared: Arc::clone(&self.shared), ticket, record }
+        WriteStep { shared: Arc::clone(&self.shared), ticket, record }
     }
 
     /// Takes the answer to the first try, which is nearly always the end of it.
     pub(super) fn follow_up(mut self, answer: Result<Written, StoreError>) {
         match answer {
-            Ok(written @ (Written::Record | Written::Release)) => self.conclude(written),
+            Ok(written @ (Written::Completed | Written::Released)) => self.conclude(written),
             answer => _ = BACKGROUND.spawn(self.recover(answer)),
         }
     }
@@ -229,6 +261,7 @@ impl<S: Store> FinalWrite<S> {
     }
 
     async fn try_again(&mut self) -> Result<(), StoreError> {
+        self.resent = Some(Resent::AfterFailure);
         let start = Instant::now();
         let answer = self.step().send_timed(start).await;
         self.finish_try(start, answer).await
@@ -237,7 +270,7 @@ impl<S: Store> FinalWrite<S> {
     /// Mends at once what the `answer` to a try shows to be wrong, if it can be mended.
     async fn finish_try(&mut self, start: Instant, mut answer: Result<Written, StoreError>) -> Result<(), StoreError> {
         loop {
-            if matches!(answer, Ok(Written::Nothing)) {
+            if matches!(answer, Ok(Written::Refused)) {
                 let shared = Arc::clone(&self.shared);
                 answer = shared.timed(start, self.restore()).await;
             }
@@ -258,17 +291,30 @@ impl<S: Store> FinalWrite<S> {
 
     /// If nobody else has taken the key, the record can still stop later duplicates.
     async fn restore(&mut self) -> Result<Written, StoreError> {
+        if self.was_erased().await? {
+            return Ok(Written::Refused);
+        }
         self.lease.lose("the store no longer held this call's claim when it ended, so a duplicate may have run");
-        let Step { shared, ticket, record } = self.step();
+        let WriteStep { shared, ticket, record } = self.step();
         // A subject's key may be free because a later call has erased this one.
         if let Some((record, ttl)) = record.filter(|_| !self.request.has_subject()) {
             shared.store.claim(&Ticket::new(ticket.key, record, ticket.timeout), ttl).await?;
         }
-        Ok(Written::Nothing)
+        Ok(Written::Refused)
+    }
+
+    /// Whether the store refused the record because it had an earlier copy, which somebody has since erased on purpose.
+    async fn was_erased(&self) -> Result<bool, StoreError> {
+        match self.resent {
+            None => Ok(false),
+            // By the subject's next call. After a failure, it is more likely that the store has lost its data.
+            Some(Resent::AfterTakeover) if self.request.has_subject() => Ok(true),
+            Some(_) => self.shared.is_forgotten(&self.request).await,
+        }
     }
 
     fn conclude(&mut self, written: Written) {
-        if written == Written::Release {
+        if written == Written::Released {
             self.give_up_record();
         }
         if self.lease.has_stray_claim {

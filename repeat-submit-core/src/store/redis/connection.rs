@@ -83,8 +83,8 @@ impl Connection {
         self.retired.store(true, Relaxed);
     }
 
-    /// Whether a claim needs no replica's confirmation, as a batch has lately seen. So batches keep coming, and they also
-    /// notice if the server has gone silent.
+    /// Whether a claim needs no replica's confirmation. Only a batch counts the replicas, so when that is due, a claim goes
+    /// by batch. That also retires the connection if the server has gone silent.
     pub(super) fn takes_plain_claims(&self) -> bool {
         !self.may_block() && !self.is_due_for_check()
     }

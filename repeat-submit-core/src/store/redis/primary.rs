@@ -54,7 +54,7 @@ pub(super) struct Primary {
     address: Mutex<Option<ConnectionAddr>>,
     failed_to_open: Mutex<Option<Instant>>,
     reported_alone: AtomicBool,
-    /// Each claim that is under way holds a clone.
+    /// Counts the claims that are under way: each holds a clone.
     claims: Arc<()>,
 }
 

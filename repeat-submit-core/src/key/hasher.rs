@@ -36,6 +36,9 @@ impl Algorithm {
     }
 
     pub(crate) fn hash(&self, bytes: &[u8]) -> Digest {
+        if let Self::Stable(secret) = self {
+            return blake3::keyed_hash(secret, bytes).into();
+        }
         let mut hasher = Hasher::new(*self);
         hasher.write(bytes);
         hasher.finish()

@@ -21,6 +21,7 @@ macro_rules! on {
 mod claim_in;
 mod connect;
 mod drivers;
+mod handover;
 mod independence;
 mod isolation;
 mod kills;

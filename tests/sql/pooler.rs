@@ -235,3 +235,23 @@ async fn mariadb_is_asked_to_prepare_nothing() {
     send_everything::<MySql>(&server.url(), || server.sql(NOT_SWEPT)).await;
     assert_eq!(server.sql("SHOW GLOBAL STATUS LIKE 'Com_stmt_prepare'"), "Com_stmt_prepare\t0");
 }
+
+/// One statement in the cache, such as that of a check at start-up, does not show that using it again would work.
+#[tokio::test]
+async fn a_transaction_works_on_a_connection_that_once_cached_a_statement() {
+    let server = testbed::Postgres::start();
+    let pooler = PgBouncer::before(&server, &["default_pool_size = 2", "server_round_robin = 1"]);
+    let guard = settings("pooler").connect(pooler.url()).await.unwrap();
+    let connect = async || PgConnection::connect_with(&options(&pooler)).await.unwrap();
+    let (mut ours, mut other) = (connect().await, connect().await);
+    let (mut first, second) = (ours.begin().await.unwrap(), other.begin().await.unwrap());
+    sqlx::query("SELECT 1").execute(&mut *first).await.unwrap();
+    first.commit().await.unwrap();
+    second.commit().await.unwrap();
+
+    for key in 0..10 {
+        let mut transaction = ours.begin().await.unwrap();
+        guard.claim_in(&mut transaction, order().key(&key)).await.unwrap();
+        transaction.commit().await.unwrap();
+    }
+}

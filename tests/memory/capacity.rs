@@ -96,3 +96,14 @@ fn the_refusal_names_its_cause() {
     assert!(!rejection.is_duplicate());
     assert!(rejection.source().unwrap().to_string().contains("capacity"));
 }
+
+#[test]
+fn room_is_found_after_a_window_of_less_than_a_millisecond() {
+    let rig = Rig::new(|builder| builder.capacity(1).interval(SECOND / 2000).memory());
+    let claim = |key: u64| now(Call::named("submit").guard(&rig.guard).key(&key).claim());
+    let running = claim(0).unwrap();
+    assert_eq!(claim(1).unwrap_err().reason(), Unavailable);
+    now(running.succeed());
+    rig.clock.advance(SECOND / 2000);
+    assert!(claim(1).is_ok());
+}

@@ -4,12 +4,12 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use repeat_submit::{Call, Guard, Reason, Rejection, repeat_submit};
+use repeat_submit::{Call, Guard, Reason, Rejection, Store, repeat_submit};
 use testbed::{PATIENCE, Proxy, Redis, wait_until};
 use tokio::runtime::Builder;
 use tokio::sync::Barrier;
 
-use crate::support::{calls_of, claim, eventually, guard, submit};
+use crate::support::{HOUR, calls_of, claim, eventually, guard, store, submit, ticket};
 
 #[repeat_submit(name = "pay", guard = guard, key = [], scope = (), idempotency_key = key, replay, wait_ms = 0)]
 async fn pay(guard: &Guard, key: &str, receipt: u32) -> Result<u32, Rejection> {
@@ -46,6 +46,18 @@ fn a_record_is_written_while_its_runtime_stands_still() {
         Call::named("order").guard(&guard).interval_ms(30_000).claim().await.unwrap().succeed().await;
     });
     wait_until("the record is sent", || calls_of(&redis, "set") == 2);
+}
+
+#[tokio::test]
+async fn a_late_copy_of_a_record_does_not_lengthen_its_window() {
+    let redis = Redis::start();
+    let (store, ticket) = (store(&redis.url()).await, ticket(PATIENCE));
+    store.claim(&ticket, HOUR * 3).await.unwrap();
+    for ttl in [HOUR, HOUR * 2] {
+        assert!(store.complete(&ticket, b"done", ttl).await.unwrap());
+        let remaining = store.peek(&ticket.key, PATIENCE).await.unwrap().unwrap().remaining;
+        assert!(HOUR / 2 < remaining && remaining <= HOUR, "{remaining:?}");
+    }
 }
 
 const LARGE: usize = 1_000_000;

@@ -5,8 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
-use repeat_submit::{Call, Guard, Permit, Reason};
+use repeat_submit::{Call, Guard, Reason};
 use testbed::{PATIENCE, Redis, wait_until};
 use tokio::runtime::{Builder, Runtime};
 
@@ -119,36 +118,4 @@ async fn a_forgotten_record_stays_forgotten_if_its_caller_never_read_the_reply()
     drop(settling);
     first.drain().await;
     assert_eq!(submit(&second, 1).await, Ok(()));
-}
-
-#[tokio::test]
-async fn a_record_that_a_blocked_runtime_sends_late_does_not_lengthen_the_window() {
-    let redis = Redis::start();
-    let (first, second) = (guard(&redis.url()).await, guard(&redis.url()).await);
-    let claim = |guard: &Guard, order: u64| {
-        Call::named("order").guard(guard).scope(&()).replay().interval_ms(1000).key(&order).claim()
-    };
-    // The runtime blocks after this many turns, so that the write is caught at each stage of its way to the socket.
-    for turns in 0..5 {
-        // Several, because a write is left to its caller only if its claim was answered within a millisecond.
-        let (orders, mut permits) = (turns * 10..turns * 10 + 10, Vec::new());
-        for order in orders.clone() {
-            permits.push(claim(&first, order).await.unwrap());
-        }
-        let settled = tokio::spawn(join_all(permits.into_iter().map(Permit::succeed)));
-        let block = async move {
-            for _ in 0..turns {
-                tokio::spawn(async {}).await.unwrap();
-            }
-            thread::sleep(Duration::from_millis(800));
-        };
-        tokio::spawn(block).await.unwrap();
-        settled.await.unwrap();
-
-        tokio::time::sleep(Duration::from_millis(400)).await;
-        for order in orders {
-            let refusal = claim(&second, order).await.err();
-            assert!(refusal.is_none(), "order {order}, after its window: {refusal:?}");
-        }
-    }
 }

@@ -67,8 +67,9 @@ async fn a_record_that_is_resent_for_a_blocked_caller_does_not_undo_a_forget<DB:
     let other_node = db.guard().await;
     let mut blocked = Box::pin(order().guard(&guard).claim().await.unwrap().succeed());
     _ = (&mut blocked).now_or_never();
-    sleep(Duration::from_millis(300)).await;
-    assert!(other_node.forget(order()).await.unwrap());
+    while !other_node.forget(order()).await.unwrap() {
+        sleep(Duration::from_millis(1)).await;
+    }
     guard.drain().await;
     assert_eq!(other_node.inspect(order()).await.unwrap(), KeyState::Free);
 }

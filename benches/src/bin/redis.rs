@@ -21,7 +21,7 @@ async fn main() -> anyhow::Result<()> {
     rates().await?;
 
     let (server, mut table) = (Redis::start(), Table::new("redis latency", latency::HEADER));
-    let clients = clients(&latency::distant(&server.url(), server.port())?).await?;
+    let clients = clients(&latency::distant(&server.url(), server.port())?, true).await?;
     latency::measure(&mut table, "Redis", &Vec::from_iter(NAMES.into_iter().zip(clients))).await;
     table.publish();
     Ok(())
@@ -34,7 +34,7 @@ async fn rates() -> anyhow::Result<()> {
         let server = Arc::new(Redis::start());
         let _replicas: Vec<_> = (0..replicas).map(|_| server.replica()).collect();
         // Otherwise a contestant would pay for the keys that another has left to grow the tables, or to expire.
-        let clients = clients(&server.url()).await?.map(|client| {
+        let clients = clients(&server.url(), false).await?.map(|client| {
             let server = Arc::clone(&server);
             client.preparing(move || _ = server.command(&["FLUSHALL"]))
         });
@@ -54,10 +54,11 @@ async fn rates() -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn clients(url: &str) -> anyhow::Result<[Client; 5]> {
+/// Bare `SET NX` is fastest with `nodelay` if the server is distant, and without it otherwise.
+async fn clients(url: &str, nodelay: bool) -> anyhow::Result<[Client; 5]> {
     let (ours, replaying) = (Guard::connect(url).await?, Guard::connect(url).await?);
     let ours = Client::ours(ours, Duration::from_secs(5));
-    Ok([ours, Client::replaying(replaying), kit(url).await?, idempotent(url).await?, bare(url).await?])
+    Ok([ours, Client::replaying(replaying), kit(url).await?, idempotent(url).await?, bare(url, nodelay).await?])
 }
 
 async fn kit(url: &str) -> anyhow::Result<Client> {
@@ -80,9 +81,9 @@ async fn idempotent(url: &str) -> anyhow::Result<Client> {
 }
 
 /// One command, which neither hashes the arguments nor records an outcome.
-async fn bare(url: &str) -> anyhow::Result<Client> {
-    let at_once = redis::io::tcp::TcpSettings::default().set_nodelay(true);
-    let server = url.into_connection_info()?.set_tcp_settings(at_once);
+async fn bare(url: &str, nodelay: bool) -> anyhow::Result<Client> {
+    let tcp = redis::io::tcp::TcpSettings::default().set_nodelay(nodelay);
+    let server = url.into_connection_info()?.set_tcp_settings(tcp);
     let connection = redis::Client::open(server)?.get_multiplexed_async_connection().await?;
     Ok(Client::new(connection, |connection, order| {
         Box::pin(async {

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::{fmt, mem};
 
 use super::{Attempt, BoxFuture, Engine, Permit, Request, Waiter, subject, wait};
-use crate::memory::Claimed;
+use crate::memory::{Claimed, PlainClaim};
 use crate::observe;
 use crate::record::{Phase, Record};
 use crate::rejection::Rejection;
@@ -67,8 +67,8 @@ impl Future for Claim {
             && memory_may_answer(request)
         {
             match request.memory().claim_plain(request.memory_key(), request.window) {
-                Some(Ok(())) => return Poll::Ready(Ok(self.admit())),
-                Some(Err((phase, remaining))) => {
+                Some(PlainClaim::Acquired) => return Poll::Ready(Ok(self.admit())),
+                Some(PlainClaim::Held { phase, remaining }) => {
                     let holder = Record::new(phase, None, remaining);
                     return Poll::Ready(Err(refuse(request.name, request.refusal(holder))));
                 }

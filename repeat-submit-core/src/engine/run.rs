@@ -82,6 +82,7 @@ impl<R, Parked> Judge<R, Parked> {
             }
             (None, permit) => permit.as_mut().map(|permit| permit.end_saving(|| (self.save)(result))),
         };
+        // So that a later poll cannot settle it again.
         *permit = None;
         settling.unwrap_or(Settling::DONE)
     }

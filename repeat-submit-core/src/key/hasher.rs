@@ -109,6 +109,19 @@ enum Stream {
     Stable(Box<Stable>),
 }
 
+impl Stream {
+    /// Takes the last block, of which `filled` bytes count, and the length of the whole input.
+    fn finish(&mut self, block: &[u8; BLOCK], filled: usize, length: usize) -> Digest {
+        match self {
+            Self::Local(hasher) => join([hasher.finish(block, filled, length), 0]),
+            Self::Stable(stable) => {
+                stable.update(&block[..filled]);
+                stable.hasher.update(&stable.pending).finalize().into()
+            }
+        }
+    }
+}
+
 /// Collects small writes for BLAKE3.
 struct Stable {
     hasher: blake3::Hasher,
@@ -204,17 +217,15 @@ impl Hasher {
         self.filled = last.len();
     }
 
-    /// The usual case is kept apart, and the digest is put together from words, so that it can stay in registers.
+    /// The digest is put together from words, so that it can stay in registers.
     #[inline(always)]
     pub(super) fn finish(&mut self) -> Digest {
-        let halves = match (&self.stream, &self.algorithm) {
+        let halves = |digest: Digest| [0, 1].map(|half| u128::from_le_bytes(digest.as_chunks().0[half]));
+        join(match (&mut self.stream, &self.algorithm) {
             (None, Algorithm::Local(secret)) => [Local::hash_one(secret, &self.block, self.filled), 0],
-            _ => {
-                let digest = self.finish_any();
-                [0, 1].map(|half| u128::from_le_bytes(digest.as_chunks().0[half]))
-            }
-        };
-        join(halves)
+            (None, Algorithm::Stable(secret)) => halves(blake3::keyed_hash(secret, &self.block[..self.filled]).into()),
+            (Some(stream), _) => halves(stream.finish(&self.block, self.filled, self.streamed + self.filled)),
+        })
     }
 
     /// Saves hashing an input that is shorter than a digest: it stands for itself, with its length in the last byte.
@@ -226,19 +237,6 @@ impl Hasher {
         };
         digest[31] = last;
         digest
-    }
-
-    fn finish_any(&mut self) -> Digest {
-        let (length, last) = (self.len(), &self.block[..self.filled]);
-        match (&mut self.stream, &self.algorithm) {
-            (None, Algorithm::Local(secret)) => join([Local::hash_one(secret, &self.block, length), 0]),
-            (None, Algorithm::Stable(secret)) => blake3::keyed_hash(secret, last).into(),
-            (Some(Stream::Local(hasher)), _) => join([hasher.finish(&self.block, self.filled, length), 0]),
-            (Some(Stream::Stable(stable)), _) => {
-                stable.update(last);
-                stable.hasher.update(&stable.pending).finalize().into()
-            }
-        }
     }
 }
 

@@ -98,3 +98,33 @@ impl Local {
 fn word(bytes: &[u8], index: usize) -> u64 {
     u64::from_le_bytes(bytes.as_chunks().0[index])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::key::{Algorithm, first_half};
+
+    /// NH as the paper defines it, under the secret of one of the two sums.
+    fn nh(input: &[u8], sum: usize) -> u128 {
+        let secret: Vec<u8> = NH_SECRETS.iter().flat_map(|secrets| secrets[sum]).collect();
+        let masked = |index| u128::from(word(input, index).wrapping_add(word(&secret, index)));
+        (0..input.len() / 16).fold(0, |sum, pair| sum.wrapping_add(masked(2 * pair) * masked(2 * pair + 1)))
+    }
+
+    #[test]
+    fn it_is_siphash_of_two_sums_for_each_kilobyte() {
+        assert!(NH_SECRETS.iter().all(|[first, second]| first != second));
+        for length in [SHRUNK, 70, 256, 257, 1024, 1025, 5000] {
+            let mut input: Vec<u8> = (0..=250).cycle().take(length).collect();
+            let hash = first_half(&Algorithm::Local([7; 16]).hash(&input));
+
+            input.resize(length.next_multiple_of(STEP), 0);
+            let mut sip = SipHasher13::new_with_key(&[7; 16]);
+            for sum in input.chunks(SPAN * BLOCK).flat_map(|span| [nh(span, 0), nh(span, 1)]) {
+                sip.write(&sum.to_le_bytes());
+            }
+            sip.write(&(length as u64).to_le_bytes());
+            assert_eq!(hash, sip.finish128().as_u128(), "{length} bytes");
+        }
+    }
+}

@@ -45,6 +45,12 @@ pub(crate) enum Claimed {
     Full,
 }
 
+/// Unlike [`Claimed`], this is small enough to stay in registers.
+pub(crate) enum PlainClaim {
+    Acquired,
+    Held { phase: Phase, remaining: Duration },
+}
+
 /// A shard that starts a cache line, so that its lock and the fields that most calls use share one.
 #[derive(Default)]
 #[repr(align(64))]
@@ -102,7 +108,7 @@ impl Memory {
             {
                 return refusal;
             }
-            if slot.is_none() && shard.has_room(term) || self.make_room(&mut shard, key, term) {
+            if (slot.is_none() && shard.has_room(term)) || self.make_room(&mut shard, key, term) {
                 shard.insert(key.id, term, phase, fingerprint);
                 return Claimed::Acquired;
             }
@@ -114,24 +120,25 @@ impl Memory {
         }
     }
 
-    /// The two usual cases of [`claim`](Self::claim), for a running call without a fingerprint: the key is new, or a call
-    /// in this phase holds it for this long. Otherwise it changes nothing and returns `None`.
-    ///
-    /// Its answer stays in registers, which a [`Record`] does not.
+    /// The two usual cases of [`claim`](Self::claim), for a call without a fingerprint. In any other case it changes
+    /// nothing and returns `None`.
     #[inline(always)]
-    pub(crate) fn claim_plain(&self, key: Key, window: Duration) -> Option<Result<(), (Phase, Duration)>> {
+    pub(crate) fn claim_plain(&self, key: Key, window: Duration) -> Option<PlainClaim> {
         #[cfg(feature = "bloom")]
         if self.bloom.is_some() {
             return None;
         }
         let (mut shard, term) = (self.shard(key), Term::of(window));
         let Some(slot) = shard.slot(key.id) else {
-            return shard.has_room(term).then(|| shard.insert(key.id, term, Phase::Running, None)).map(Ok);
+            return shard.has_room(term).then(|| {
+                shard.insert(key.id, term, Phase::Running, None);
+                PlainClaim::Acquired
+            });
         };
         let remaining = self.remaining(&shard, slot).filter(|_| !slot.has_extras())?;
         drop(shard);
         self.sweep_if_due(slot.deadline() - remaining);
-        Some(Err((slot.phase(), Duration::from_micros(remaining))))
+        Some(PlainClaim::Held { phase: slot.phase(), remaining: Duration::from_micros(remaining) })
     }
 
     /// The call that holds the key, if the exact table has one.
@@ -216,6 +223,9 @@ impl Memory {
         shard.latest_start = shard.latest_start.max(start);
         let signal = shard.replace(key.id, record.phase, deadline, extras);
         drop(shard);
+        if deadline - now <= sweep::REST_WHEN_FULL {
+            self.sweeper.note_spare_room();
+        }
         notify_watchers(signal, Some(record));
         self.sweep_if_due(now);
         kept_whole

@@ -14,8 +14,8 @@ const REST: Micros = 1_000_000;
 /// A turn ends once it has scanned this many slots.
 const TURN: usize = 8192;
 
-/// After a lap that found no room, how long a full guard goes without another. No window is shorter.
-const REST_WHEN_FULL: Micros = 1000;
+/// After a lap that found no room, how long a full guard goes without another.
+pub(super) const REST_WHEN_FULL: Micros = 1000;
 
 #[derive(Default)]
 pub(super) struct Sweeper {
@@ -32,7 +32,7 @@ pub(super) struct Sweeper {
 }
 
 impl Sweeper {
-    /// Must follow whatever leaves a shard with spare room.
+    /// Must follow whatever leaves a shard with spare room, or with a key that expires within [`REST_WHEN_FULL`].
     #[inline]
     pub(super) fn note_spare_room(&self) {
         if self.nothing_until.load(Relaxed) != 0 {

@@ -60,6 +60,7 @@ pub trait Store: Send + Sync + 'static {
     fn renew(&self, ticket: &Ticket, ttl: Duration) -> impl Future<Output = Result<bool, StoreError>> + Send;
 
     /// If the key holds the ticket's owner token or `record`, stores `record` for `ttl`. Returns whether it did.
+    /// If it holds `record` already, it may keep its expiry. Two copies of this step can be under way at once.
     ///
     /// A record is at most a little over 1 MiB. If it does not fit, fail with [`NoRoom`].
     ///

@@ -55,7 +55,7 @@ impl<S: Store> FirstTry<S> {
             return;
         }
         if self.has_begun.load(Relaxed) {
-            writes.iter_mut().for_each(FinalWrite::take_over);
+            writes.iter_mut().for_each(FinalWrite::mark_resent);
         }
         self.moved.notify_one();
         Self::in_background(writes, self.timeout, self.created.elapsed());
@@ -73,7 +73,7 @@ impl<S: Store> FirstTry<S> {
     async fn send(&self) {
         let send_one = async |(index, step): (usize, Option<WriteStep<S>>)| {
             let step = step?;
-            // A store that panics must not take the other writes with it. Ours do on a runtime that has no timers.
+            // A store that panics must not take the other writes with it. Our own stores panic on a runtime without timers.
             let answer = AssertUnwindSafe(step.send()).catch_unwind().await;
             let write = self.writes.lock().get_mut(index)?.take()?;
             write.follow_up(answer.unwrap_or_else(|_| Err("the store panicked".into())));
@@ -99,7 +99,7 @@ impl<S: Store> CallersTry<S> {
     pub(super) async fn make(self) {
         // A store needs Tokio, and a permit may be settled on any executor.
         if Handle::try_current().is_ok() {
-            select(pin!(self.0.send()), pin!(self.0.moved.notified())).await;
+            select(pin!(self.0.moved.notified()), pin!(self.0.send())).await;
         }
     }
 }

@@ -166,13 +166,14 @@ impl<S: Store> FinalWrite<S> {
     fn new(
         shared: &Arc<Shared<S>>,
         request: Request,
-        lease: Lease,
+        mut lease: Lease,
         purpose: Purpose,
         ended: std::time::Instant,
     ) -> Self {
         let (budget, counted_bytes) =
             (shared.backlog.budget(shared.store.shard(&request.digest)), purpose.result_bytes());
         shared.backlog.enter(&budget, counted_bytes);
+        lease.terms.ticket.is_deferred = true;
         let job = Some(request.engine.work.begin());
         Self {
             shared: Arc::clone(shared),
@@ -192,6 +193,7 @@ impl<S: Store> FinalWrite<S> {
     pub(super) fn awaited(&mut self) -> oneshot::Receiver<()> {
         let (caller, done) = oneshot::channel();
         self.caller = Some(caller);
+        self.lease.terms.ticket.is_deferred = false;
         done
     }
 
@@ -201,7 +203,7 @@ impl<S: Store> FinalWrite<S> {
     }
 
     /// Notes that a caller's runtime has begun to send it, and will not go on.
-    pub(super) fn take_over(&mut self) {
+    pub(super) fn mark_resent(&mut self) {
         self.resent = Some(Resent::AfterTakeover);
     }
 
@@ -218,8 +220,7 @@ impl<S: Store> FinalWrite<S> {
             }
             _ => None,
         };
-        let ticket = Ticket { is_deferred: self.caller.is_none(), ..terms.ticket.clone() };
-        WriteStep { shared: Arc::clone(&self.shared), ticket, record }
+        WriteStep { shared: Arc::clone(&self.shared), ticket: terms.ticket.clone(), record }
     }
 
     /// Takes the answer to the first try, which is nearly always the end of it.

@@ -33,13 +33,15 @@ for index = 1, #keys do
   else
     local held = try('GET', key)
     if kind == COMPLETE and (held == owner or held == args[at + 2]) then
-      local record = args[at + 2]
-      reply = try('SET', key, record, 'PX', args[at + 1])
+      local record, ttl = args[at + 2], args[at + 1]
+      -- A second copy writes again, for WAIT. It may be one that a blocked runtime has sent late, so it keeps the expiry.
+      if held ~= owner then ttl = math.max(1, redis.call('PTTL', key)) end
+      reply = try('SET', key, record, 'PX', ttl)
       -- A full server refuses even a value that is no larger than the one it replaces, unless the script has already
       -- written something. Setting the expiry to what it is counts as that.
       if reply.err and #record <= #held and reply.err:find('OOM ') then
         try('PEXPIRE', key, redis.call('PTTL', key))
-        reply = try('SET', key, record, 'PX', args[at + 1])
+        reply = try('SET', key, record, 'PX', ttl)
       end
     elseif held == owner then
       if kind == RENEW then reply = try('PEXPIRE', key, args[at + 1]) else reply = try('DEL', key) end

@@ -111,7 +111,7 @@ pub(super) struct Links<DB: Dialect> {
     free: Mutex<VecDeque<Link<DB>>>,
     turns: Semaphore,
     /// Work that has one of the links, and that a caller drives.
-    pub(super) handover: Handover,
+    pub(super) handover: Arc<Handover>,
 }
 
 impl<DB: Dialect> Links<DB> {
@@ -124,7 +124,7 @@ impl<DB: Dialect> Links<DB> {
             source: Arc::clone(source),
             free: Mutex::new((0..count).map(link).collect()),
             turns: Semaphore::new(count),
-            handover: Handover::default(),
+            handover: Arc::default(),
         }
     }
 

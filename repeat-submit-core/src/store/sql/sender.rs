@@ -19,7 +19,7 @@ use crate::store::runtime::BACKGROUND;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(16);
 
-/// How long a step that nobody waits for is held back. Each commit takes time from the claims, however few rows it has.
+/// How long a step that nobody waits for is held back to share a commit, since every commit delays the claims.
 const GATHER_FOR: Duration = Duration::from_millis(5);
 
 /// A step's answer, or the error that its whole batch met.
@@ -90,7 +90,7 @@ impl<DB: Dialect> Sender<DB> {
         batcher.run(step, bytes, move |batch| Arc::clone(self).send_batch(batch, is_deferred, limit))
     }
 
-    /// If it runs out of time, callers who joined late and still have some send their steps again.
+    /// `limit` is the first caller's timeout. If it runs out, those who joined later send their steps again.
     async fn send_batch(self: Arc<Self>, batch: Batch<Upsert, Reply>, is_deferred: bool, limit: Duration) {
         if is_deferred {
             sleep(GATHER_FOR).await;

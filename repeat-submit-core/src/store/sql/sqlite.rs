@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
-use sqlx::{AssertSqlSafe, Error, QueryBuilder, Row as _, Sqlite, SqliteConnection, query, query_scalar, raw_sql};
+use sqlx::{
+    AssertSqlSafe, Connection as _, Error, QueryBuilder, Row as _, Sqlite, SqliteConnection, query, query_scalar,
+    raw_sql,
+};
 
 use super::dialect::{Dialect, Place, Session};
 use super::upsert::{Answers, Rows, Upsert, Upserted, all_written, by_key};
@@ -63,23 +66,18 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
     }
 
     async fn write(session: Session<'_, Self>, steps: &[&Upsert]) -> Result<Answers, Error> {
-        if upsert(steps).build().execute(&mut *session.connection).await?.rows_affected() == steps.len() as u64 {
-            return Ok(all_written(steps));
+        if steps.len() == 1 || steps.iter().all(|step| step.claims) {
+            return write(session.connection, steps).await;
         }
-        let mut rows = Self::peek(session, &steps.iter().map(|step| step.key).collect::<Vec<_>>()).await?;
-        let answer = |step: &&Upsert| match rows.remove(&step.key) {
-            Some(row) => Some((step.key, step.outcome(row)?)),
-            None => (!step.claims).then_some((step.key, Upserted::Refused(None))),
-        };
-        Ok(steps.iter().filter_map(answer).collect())
+        // Unlike a claim, a record can be replaced by another node as soon as it is committed, and before we read it.
+        let mut transaction = session.connection.begin_with("BEGIN IMMEDIATE").await?;
+        let answers = write(&mut transaction, steps).await?;
+        transaction.commit().await?;
+        Ok(answers)
     }
 
     async fn peek(session: Session<'_, Self>, keys: &[[u8; 32]]) -> Result<Rows, Error> {
-        let mut select = QueryBuilder::<Sqlite>::new(format!(
-            "SELECT k, v, iif(expires_at < 0, -expires_at, expires_at - {NOW}) FROM repeat_submit WHERE k IN ("
-        ));
-        select.push_values(padded(keys), |mut row, key| _ = row.push_bind(key.map(|key| &key[..]))).push(")");
-        select.build_query_as().fetch_all(session.connection).await.map(by_key)
+        read(session.connection, keys).await
     }
 
     /// Looks before it writes, so that an idle store never takes the database's one write lock.
@@ -111,6 +109,27 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
         }
         Ok(())
     }
+}
+
+/// Reads the rows back only if some step has written nothing.
+async fn write(connection: &mut SqliteConnection, steps: &[&Upsert]) -> Result<Answers, Error> {
+    if upsert(steps).build().execute(&mut *connection).await?.rows_affected() == steps.len() as u64 {
+        return Ok(all_written(steps));
+    }
+    let mut rows = read(connection, &steps.iter().map(|step| step.key).collect::<Vec<_>>()).await?;
+    let answer = |step: &&Upsert| match rows.remove(&step.key) {
+        Some(row) => Some((step.key, step.outcome(row)?)),
+        None => (!step.claims).then_some((step.key, Upserted::Refused(None))),
+    };
+    Ok(steps.iter().filter_map(answer).collect())
+}
+
+async fn read(connection: &mut SqliteConnection, keys: &[[u8; 32]]) -> Result<Rows, Error> {
+    let mut select = QueryBuilder::<Sqlite>::new(format!(
+        "SELECT k, v, iif(expires_at < 0, -expires_at, expires_at - {NOW}) FROM repeat_submit WHERE k IN ("
+    ));
+    select.push_values(padded(keys), |mut row, key| _ = row.push_bind(key.map(|key| &key[..]))).push(")");
+    select.build_query_as().fetch_all(connection).await.map(by_key)
 }
 
 /// There is one writer, so no row changes between the join and the write.

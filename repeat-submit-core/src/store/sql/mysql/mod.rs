@@ -4,8 +4,9 @@ mod write;
 
 use std::fmt::Display;
 
+use futures_util::TryStreamExt as _;
 use sqlx::mysql::{MySqlDatabaseError, MySqlRow};
-use sqlx::{AssertSqlSafe, Error, FromRow, MySql, MySqlConnection, Row as _, raw_sql};
+use sqlx::{AssertSqlSafe, Either, Error, FromRow, MySql, MySqlConnection, Row as _, raw_sql};
 
 use super::dialect::{Dialect, Place, Session};
 use super::text::{list, mysql_bytes as bytes};
@@ -76,7 +77,7 @@ CREATE TABLE IF NOT EXISTS repeat_submit (
     }
 
     async fn peek(mut session: Session<'_, Self>, keys: &[[u8; 32]]) -> Result<Rows, Error> {
-        read(&mut session, &[select(keys.iter().map(|key| &key[..]))]).await
+        run(&mut session, &[select(keys.iter().map(|key| &key[..]))]).await?.selected()
     }
 
     /// Finds the rows without locking, and then locks them by primary key, as claims do: through the index on the
@@ -87,7 +88,7 @@ CREATE TABLE IF NOT EXISTS repeat_submit (
         let mut swept = 0;
         for (verb, assignment, expiry) in [start, delete] {
             let due = format!("SELECT k FROM repeat_submit WHERE expires_at {expiry} LIMIT {limit}");
-            let due = query(&mut session, &[due]).await?;
+            let due = run(&mut session, &[due]).await?.rows;
             let keys = due.iter().map(|row| row.try_get(0)).collect::<Result<Vec<&[u8]>, _>>()?;
             if !keys.is_empty() {
                 let rows = rows_of(keys.into_iter());
@@ -96,7 +97,7 @@ CREATE TABLE IF NOT EXISTS repeat_submit (
                          SELECT k {rows} AND expires_at {expiry} LIMIT {limit} FOR UPDATE SKIP LOCKED
                      ) AS due STRAIGHT_JOIN repeat_submit AS old FORCE INDEX (PRIMARY) ON old.k = due.k {assignment}"
                 );
-                swept = swept.max(change(&mut session, &[statement]).await?);
+                swept = swept.max(run(&mut session, &[statement]).await?.affected);
             }
         }
         Ok(swept.try_into().unwrap_or_default())
@@ -107,23 +108,36 @@ fn select<'a>(keys: impl Iterator<Item = &'a [u8]> + Clone) -> String {
     format!("SELECT k, v, IF(expires_at < 0, -expires_at, expires_at - {NOW}) {}", rows_of(keys))
 }
 
-/// Runs `statements`, of which one is a [`select`].
-async fn read(session: &mut Session<'_, MySql>, statements: &[String]) -> Result<Rows, Error> {
-    let rows = query(session, statements).await?;
-    Ok(by_key(rows.iter().map(FromRow::from_row).collect::<Result<_, _>>()?))
+/// What the statements of one round trip gave.
+#[derive(Default)]
+struct Output {
+    affected: u64,
+    rows: Vec<MySqlRow>,
 }
 
-/// Runs `statements` and commits, in one round trip. Returns their rows.
-async fn query(session: &mut Session<'_, MySql>, statements: &[String]) -> Result<Vec<MySqlRow>, Error> {
-    let rows = fetch(session.connection, with_commit(session.preamble, statements)).await;
-    commit_after_contention(session, rows).await
+impl Output {
+    /// The rows that a [`select`] gave.
+    fn selected(&self) -> Result<Rows, Error> {
+        Ok(by_key(self.rows.iter().map(FromRow::from_row).collect::<Result<_, _>>()?))
+    }
 }
 
-/// The same, but returns how many rows they affected.
-async fn change(session: &mut Session<'_, MySql>, statements: &[String]) -> Result<u64, Error> {
-    let done =
-        raw_sql(AssertSqlSafe(with_commit(session.preamble, statements))).execute(&mut *session.connection).await;
-    Ok(commit_after_contention(session, done).await?.rows_affected())
+/// Runs `statements` and commits, in one round trip.
+async fn run(session: &mut Session<'_, MySql>, statements: &[String]) -> Result<Output, Error> {
+    let sql = AssertSqlSafe(with_commit(session.preamble, statements));
+    let results: Result<Vec<_>, _> = raw_sql(sql).fetch_many(&mut *session.connection).try_collect().await;
+    // An error skips the `COMMIT`, which would leave locks on a connection that we keep.
+    if results.as_ref().is_err_and(MySql::is_contention) {
+        fetch(session.connection, with_commit(session.preamble, &[])).await?;
+    }
+    let mut output = Output::default();
+    for result in results? {
+        match result {
+            Either::Left(done) => output.affected += done.rows_affected(),
+            Either::Right(row) => output.rows.push(row),
+        }
+    }
+    Ok(output)
 }
 
 /// A session may have autocommit off. A claim would then seem to be stored, and vanish; and the next read would see this
@@ -131,14 +145,6 @@ async fn change(session: &mut Session<'_, MySql>, statements: &[String]) -> Resu
 fn with_commit(preamble: &str, statements: &[String]) -> String {
     let statements = statements.iter().flat_map(|statement| [preamble, statement, "; "]);
     statements.chain([preamble, "COMMIT"]).collect::<Vec<_>>().concat()
-}
-
-/// An error skips the `COMMIT`, which would leave locks on a connection that we keep.
-async fn commit_after_contention<T>(session: &mut Session<'_, MySql>, result: Result<T, Error>) -> Result<T, Error> {
-    if result.as_ref().is_err_and(MySql::is_contention) {
-        fetch(session.connection, with_commit(session.preamble, &[])).await?;
-    }
-    result
 }
 
 fn is_one_of<'a>(keys: impl Iterator<Item = &'a [u8]> + Clone) -> String {

@@ -8,10 +8,10 @@ use std::time::Instant;
 
 use sqlx::{Error, MySql};
 
-use super::{NOW, change, is_one_of, query, read, rows_of, select};
+use super::{NOW, Output, is_one_of, rows_of, run, select};
 use crate::store::sql::dialect::{Dialect, Session};
 use crate::store::sql::text::{list, mysql_bytes as bytes};
-use crate::store::sql::upsert::{Answers, Upsert, Upserted, all_written, expiry, unanswered};
+use crate::store::sql::upsert::{Answers, Stored, Upsert, Upserted, all_written, expiry, unanswered};
 
 /// MariaDB silently cuts the values of a `UNION` to 64 KiB, unless a part like this one gives the columns their types.
 /// That puts the temporary table on disk, so it is only for statements with a value longer than `SHORT`.
@@ -19,11 +19,17 @@ const COLUMN_TYPES: &str =
     "SELECT k new_k, expires_at expiry, false claims, v owner, v new_v FROM repeat_submit WHERE false";
 const SHORT: usize = 4096;
 
+/// Ends a `SELECT`. At any isolation level, a locking read gives only rows that are committed, and the latest of those.
+const COMMITTED: &str = " FOR UPDATE SKIP LOCKED";
+
+/// Another node can replace a record as soon as it is committed. So one is written and read back in one transaction.
+const BEGIN: &str = "START TRANSACTION";
+
 pub(super) async fn steps(mut session: Session<'_, MySql>, steps: &[&Upsert]) -> Result<Answers, Error> {
     let (claims, others): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.claims);
     let mut answers = if claims.is_empty() { Answers::new() } else { insert(&mut session, &claims).await? };
-    if !others.is_empty() && update(&mut session, &others).await? {
-        answers.extend(all_written(&others));
+    if !others.is_empty() {
+        answers.extend(update(&mut session, &others).await?);
     }
     let free = not_locked(&mut session, &unanswered(steps, &answers)).await?;
     if !free.is_empty() {
@@ -39,22 +45,19 @@ async fn insert(session: &mut Session<'_, MySql>, claims: &[&Upsert]) -> Result<
     let insert =
         format!("{}INSERT IGNORE INTO repeat_submit (k, v, expires_at) VALUES {rows}", session.notes.do_not_wait);
     let sent = Instant::now();
-    if writes_all(session, claims, insert).await? {
+    if unless_locked(session, claims, vec![insert]).await?.affected == claims.len() as u64 {
         return Ok(all_written(claims));
     }
-    let mut rows = read(session, &[select_committed(claims)]).await?;
-    let elapsed = expiry(sent.elapsed());
+    let mut rows = run(session, &[select(keys(claims)) + COMMITTED]).await?.selected()?;
     let answer = |step: &&Upsert| {
         let row = rows.remove(&step.key)?;
-        // An earlier copy of the claim may have stored the same value. Its expiry must then be written again.
-        let is_new = *row.value == *step.value && (step.expiry - elapsed..=step.expiry).contains(&row.remaining);
-        Some((step.key, if is_new { Upserted::Written } else { step.refused_by(row)? }))
+        Some((step.key, if was_written(step, &row, sent) { Upserted::Written } else { step.refused_by(row)? }))
     };
     Ok(claims.iter().filter_map(answer).collect())
 }
 
-/// Takes the steps whose keys hold their owner tokens, and returns whether that was all of them.
-async fn update(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> Result<bool, Error> {
+/// Answers the steps whose keys hold their owner tokens.
+async fn update(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> Result<Answers, Error> {
     let cases = |column: fn(&mut Formatter, &Upsert) -> fmt::Result| {
         list(steps, " ", move |f, step| write!(f, "WHEN {} THEN ", bytes(&step.key)).and_then(|()| column(f, step)))
     };
@@ -67,65 +70,81 @@ async fn update(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> Result<b
         is_one_of(keys(steps)),
         cases(|f, step| bytes(&step.owner).fmt(f)),
     );
-    writes_all(session, steps, update).await
+    let read_if_short = || format!("{} AND ROW_COUNT() < {}{COMMITTED}", select(keys(steps)), steps.len());
+    let statements = if steps.len() == 1 { vec![update] } else { vec![BEGIN.into(), update, read_if_short()] };
+    let sent = Instant::now();
+    let output = unless_locked(session, steps, statements).await?;
+    if output.affected == steps.len() as u64 {
+        return Ok(all_written(steps));
+    }
+    let rows = output.selected()?;
+    let is_written = |step: &&Upsert| rows.get(&step.key).is_some_and(|row| was_written(step, row, sent));
+    Ok(all_written(&steps.iter().copied().filter(is_written).collect::<Vec<_>>()))
 }
 
-/// Runs `write` unless one of the steps' rows is locked, and returns whether it affected them all.
-async fn writes_all(session: &mut Session<'_, MySql>, steps: &[&Upsert], write: String) -> Result<bool, Error> {
-    let look_first = session.notes.do_not_wait.is_empty().then(|| fail_if_locked(steps));
-    let statements: Vec<_> = look_first.into_iter().chain([write]).collect();
-    match change(session, &statements).await {
-        Err(error) if MySql::is_contention(&error) => Ok(false),
-        affected => Ok(affected? == steps.len() as u64),
+/// Whether `row` is what a step that was `sent` then has written. An earlier copy of the step may have stored the same
+/// value, and then its expiry must be written again.
+fn was_written(step: &Upsert, row: &Stored, sent: Instant) -> bool {
+    *row.value == *step.value && (step.expiry - expiry(sent.elapsed())..=step.expiry).contains(&row.remaining)
+}
+
+/// Runs `statements`, unless one of the steps' rows is locked. The output is then empty.
+async fn unless_locked(
+    session: &mut Session<'_, MySql>,
+    steps: &[&Upsert],
+    mut statements: Vec<String>,
+) -> Result<Output, Error> {
+    if session.notes.do_not_wait.is_empty() {
+        statements.insert(0, fail_if_locked(steps));
+    }
+    match run(session, &statements).await {
+        Err(error) if MySql::is_contention(&error) => Ok(Output::default()),
+        output => output,
     }
 }
 
 /// Every step is an upsert of its owner token: one that must not create its key inserts a row that has expired.
 /// InnoDB does not write a row that stays the same.
 async fn upsert(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> Result<Answers, Error> {
-    let select = |step: &&Upsert| {
+    let as_row = |step: &&Upsert| {
         let (key, owner, value) = (bytes(&step.key), bytes(&step.owner), bytes(&step.value));
         let (expiry, claims) = (step.expiry, step.claims);
         format!("SELECT {key} new_k, {expiry} expiry, {claims} claims, {owner} owner, {value} new_v")
     };
     let has_long_value = steps.iter().any(|step| step.owner.len().max(step.value.len()) > SHORT);
     let types = has_long_value.then(|| COLUMN_TYPES.to_owned());
-    let rows = types.into_iter().chain(steps.iter().map(select)).collect::<Vec<_>>().join(" UNION ALL ");
+    let rows = types.into_iter().chain(steps.iter().map(as_row)).collect::<Vec<_>>().join(" UNION ALL ");
     // The second assignment sees the first, which leaves this condition as it was.
     let applies = format!("IF(expires_at BETWEEN 0 AND {NOW}, claims, v IN (owner, new_v))");
-    let expires_at = format!("expiry + IF(expiry > 0, {NOW}, 0)");
+    let new_expiry = format!("expiry + IF(expiry > 0, {NOW}, 0)");
     let upsert = format!(
         "INSERT INTO repeat_submit (k, v, expires_at)
-         SELECT new_k, owner, IF(claims, {expires_at}, 0) FROM ({rows}) AS step
-         ON DUPLICATE KEY UPDATE v = IF({applies}, new_v, v), expires_at = IF({applies}, {expires_at}, expires_at)"
+         SELECT new_k, owner, IF(claims, {new_expiry}, 0) FROM ({rows}) AS step
+         ON DUPLICATE KEY UPDATE v = IF({applies}, new_v, v), expires_at = IF({applies}, {new_expiry}, expires_at)"
     );
-    let mut rows = read(session, &[upsert, select_committed(steps)]).await?;
+    let mut rows = run(session, &[BEGIN.into(), upsert, select(keys(steps)) + COMMITTED]).await?.selected()?;
     Ok(steps.iter().filter_map(|step| Some((step.key, step.outcome(rows.remove(&step.key)?)?))).collect())
 }
 
 /// An insert cannot skip a locked row, so this looks first. The error does not say which row is locked, so the steps are
 /// halved until it is found.
 async fn not_locked<'a>(session: &mut Session<'_, MySql>, steps: &[&'a Upsert]) -> Result<Vec<&'a Upsert>, Error> {
-    let (mut free, mut suspects) = (Vec::new(), vec![steps]);
-    while let Some(steps) = suspects.pop().filter(|steps| !steps.is_empty()) {
-        match query(session, &[fail_if_locked(steps)]).await {
+    let (mut free, mut suspects) = (Vec::new(), if steps.is_empty() { Vec::new() } else { vec![steps] });
+    while let Some(steps) = suspects.pop() {
+        match run(session, &[fail_if_locked(steps)]).await {
             Ok(_) => free.extend(steps),
             Err(error) if !MySql::is_contention(&error) => return Err(error),
             Err(_) if steps.len() == 1 => {}
+            // The first half comes off the stack first, so the keys stay in order.
             Err(_) => suspects.extend(steps.chunks(steps.len().div_ceil(2)).rev()),
         }
     }
     Ok(free)
 }
 
-/// Only `NOWAIT` notices a row that is not committed yet.
+/// Only `NOWAIT` notices a row that is not committed yet. The statement gives no rows.
 fn fail_if_locked(steps: &[&Upsert]) -> String {
-    format!("SELECT count(*) {} FOR UPDATE NOWAIT", rows_of(keys(steps)))
-}
-
-/// At any isolation level, a locking read gives only rows that are committed, and the latest of those.
-fn select_committed(steps: &[&Upsert]) -> String {
-    select(keys(steps)) + " FOR UPDATE SKIP LOCKED"
+    format!("SELECT count(*) n {} HAVING n < 0 FOR UPDATE NOWAIT", rows_of(keys(steps)))
 }
 
 fn expires_at(step: &Upsert) -> impl Display {

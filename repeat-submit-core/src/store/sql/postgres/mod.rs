@@ -142,6 +142,7 @@ async fn lock_and_update(session: &mut Session<'_, Postgres>, steps: &[&Upsert])
 
     let mut answers: Answers =
         steps.iter().filter(|step| !step.claims).map(|step| (step.key, Upserted::Refused(None))).collect();
+    // The rows for locked keys have two columns. They come first, since a lock may come free before the update.
     for row in run(session, &lock, &[Statement::update(steps)]).await? {
         let (key, is_locked) = (bytes(&row, 0)?, row.len() == 2);
         _ = if is_locked { answers.remove(&key) } else { answers.insert(key, Upserted::Written) };

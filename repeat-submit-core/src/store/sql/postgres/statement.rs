@@ -133,6 +133,20 @@ pub enum Preparation {
     Never,
 }
 
+impl Preparation {
+    /// Returns whether this round trip is to use prepared statements.
+    fn count_round_trip(&mut self) -> bool {
+        match self {
+            Self::NotYet(PREPARE_AFTER) | Self::Done => true,
+            Self::NotYet(round_trips) => {
+                *round_trips += 1;
+                false
+            }
+            Self::Never => false,
+        }
+    }
+}
+
 impl Default for Preparation {
     fn default() -> Self {
         Self::NotYet(0)
@@ -151,35 +165,29 @@ pub(super) async fn run(
         statements.iter().flatten().for_each(|statement| push(statement, &mut sql));
         sql
     };
-    let by_name = async {
-        match session.notes {
-            _ if statements.iter().flatten().any(|statement| statement.holds_result) => return Ok(None),
-            Preparation::Never => return Ok(None),
-            Preparation::NotYet(PREPARE_AFTER) => {
-                let prepare = [&INSERT, &UPDATE, &READ].map(|template| template.prepare()).concat();
-                fetch(session.connection, format!("{preamble}{prepare}")).await?;
-                *session.notes = Preparation::Done;
-            }
-            Preparation::NotYet(round_trips) => {
-                *round_trips += 1;
-                return Ok(None);
-            }
-            Preparation::Done => {}
+    let holds_result = statements.iter().flatten().any(|statement| statement.holds_result);
+    let mut was_refused = false;
+    if !holds_result && session.notes.count_round_trip() {
+        match run_by_name(session, text(Statement::push_by_name)).await {
+            Err(error) if is_refusal(&error) => was_refused = true,
+            rows => return rows,
         }
-        fetch(session.connection, text(Statement::push_by_name)).await.map(Some)
-    };
-    let has_failed = match by_name.await {
-        Ok(Some(rows)) => return Ok(rows),
-        Ok(None) => false,
-        Err(error) if is_refusal(&error) => true,
-        Err(error) => return Err(error),
-    };
+    }
     let rows = fetch(session.connection, text(Statement::push_in_full)).await?;
     // Only now is it clear that preparing was at fault.
-    if has_failed {
+    if was_refused {
         *session.notes = Preparation::Never;
     }
     Ok(rows)
+}
+
+async fn run_by_name(session: &mut Session<'_, Postgres>, sql: String) -> Result<Vec<PgRow>, Error> {
+    if *session.notes != Preparation::Done {
+        let prepare = [&INSERT, &UPDATE, &READ].map(|template| template.prepare()).concat();
+        fetch(session.connection, format!("{}{prepare}", session.preamble)).await?;
+        *session.notes = Preparation::Done;
+    }
+    fetch(session.connection, sql).await
 }
 
 /// Whether the server has surely not run the statements, and might run them in full.

@@ -60,14 +60,16 @@ pub trait RunsStatements: Database {
     ) -> impl Future<Output = Result<Option<String>, Error>> + Send;
 }
 
-/// A connection that already keeps prepared statements of the application's shows that doing so works, and keeps ours too.
+/// Runs a statement as plain text, or prepared.
 ///
-/// Any other gets plain text, which is safe behind any pooler. But a result must be bound, since sqlx logs the text. That
-/// statement is then prepared anew, inside the transaction.
+/// A connection caches ours only if it already caches some of the application's. On PostgreSQL, plain text is used even
+/// then, since a pooler may have given the cached statement's name to another client.
+///
+/// A result is always bound, because sqlx logs the text. If that statement is not cached, it takes a second round trip.
 macro_rules! run {
     ($method:ident, $connection:ident, $statement:ident) => {{
         let is_kept = Self::BACKEND == SqlBackend::Sqlite || $connection.cached_statements_size() > 0;
-        match if is_kept { None } else { $statement.written_out() } {
+        match if is_kept && Self::BACKEND != SqlBackend::Postgres { None } else { $statement.written_out() } {
             Some(sql) => raw_sql(AssertSqlSafe(sql)).$method($connection).await,
             None => {
                 let unbound = query(AssertSqlSafe($statement.sql())).persistent(is_kept);

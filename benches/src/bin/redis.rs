@@ -22,7 +22,7 @@ async fn main() -> anyhow::Result<()> {
 
     let (server, mut table) = (Redis::start(), Table::new("redis latency", latency::HEADER));
     let clients = clients(&latency::distant(&server.url(), server.port())?, true).await?;
-    latency::measure(&mut table, "Redis", &Vec::from_iter(NAMES.into_iter().zip(clients))).await;
+    latency::measure(&mut table, "Redis", &NAMES.into_iter().zip(clients).collect::<Vec<_>>()).await;
     table.publish();
     Ok(())
 }

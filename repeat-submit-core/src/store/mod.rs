@@ -108,7 +108,7 @@ pub struct Ticket {
     /// How long the guard waits for each step.
     pub timeout: Duration,
     /// Whether no caller waits for this step, so that a store may hold it back for a few milliseconds.
-    #[cfg_attr(not(feature = "_sql"), expect(dead_code, reason = "only SQL stores do"))]
+    #[cfg_attr(not(feature = "_sql"), allow(dead_code, reason = "only SQL stores do"))]
     pub(crate) is_deferred: bool,
 }
 

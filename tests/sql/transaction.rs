@@ -20,7 +20,7 @@ on!([postgres, mysql, sqlite]: [
     a_disabled_guard_needs_no_table,
     with_no_window_a_lost_claim_is_still_an_error,
     a_duplicate_in_the_same_transaction_does_not_wait,
-    a_connection_that_caches_statements_is_given_ours,
+    a_connection_that_caches_statements_is_given_ours_except_on_postgres,
 ]);
 on!(
     only_postgres,
@@ -192,14 +192,16 @@ async fn a_duplicate_writes_nothing(db: &Db<Postgres>) {
     }
 }
 
-async fn a_connection_that_caches_statements_is_given_ours<DB: Engine + HasStatementCache>(db: &Db<DB>) {
+async fn a_connection_that_caches_statements_is_given_ours_except_on_postgres<DB: Engine + HasStatementCache>(
+    db: &Db<DB>,
+) {
     let (guard, mut transaction) = (db.guard().await, db.begin().await);
-    DB::number(&mut transaction, "SELECT count(*) FROM repeat_submit WHERE 1 = 0").await;
+    DB::number(&mut transaction, "SELECT count(*)").await;
     let call = || order().guard(&guard).claim();
     call().in_transaction(&mut transaction).await.unwrap().succeed(&mut transaction).await.unwrap();
     assert_eq!(call().in_transaction(&mut transaction).await.unwrap_err().reason(), Reason::Completed);
-    // The application's, the claim, the record and the duplicate's read.
-    assert_eq!(transaction.cached_statements_size(), 4);
+    // The application's, the claim, the record and the duplicate's read. On PostgreSQL ours are plain text.
+    assert_eq!(transaction.cached_statements_size(), if DB::NAME == "PostgreSQL" { 1 } else { 4 });
 }
 
 async fn a_connection_that_caches_no_statements_is_given_none(db: &Db<Postgres>) {

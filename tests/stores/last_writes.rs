@@ -148,7 +148,8 @@ fn a_crowd_of_records_is_stored_while_its_runtime_stands_still() {
 #[test]
 fn a_record_is_stored_if_its_caller_stops_waiting_or_never_begins() {
     on_shared_stores(async |site| {
-        let (a, b) = (site.node_with(|guard| guard.lease(LEASE * 4)).await, site.node().await);
+        let (a, b) =
+            (site.node_with(|guard| guard.lease(Duration::from_secs(30)).timeout(LEASE * 2)).await, site.node().await);
         let claim = |guard: &Guard, name| Call::named(name).guard(guard).interval_ms(LONG).claim();
         let guard = a.guard.clone();
         a.link.fail_once(Step::Complete, Fault::Hang);
@@ -158,7 +159,8 @@ fn a_record_is_stored_if_its_caller_stops_waiting_or_never_begins() {
             assert!((&mut polled_once).now_or_never().is_none());
             (polled_once, never_polled.succeed())
         });
-        eventually("the store has both", async || a.link.applied(Step::Complete) == 2).await;
+        eventually("the store has both", async || a.link.applied(Step::Complete) >= 2).await;
+        a.guard.drain().await;
         for name in ["a", "b"] {
             assert_eq!(claim(&b.guard, name).await.unwrap_err().reason(), Completed);
         }

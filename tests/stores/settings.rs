@@ -65,15 +65,17 @@ fn duplicates_cost_the_store_little() {
         let (a, b) = site.pair().await;
         let first = a.begin(order).await;
         assert_eq!(a.call(order).await, Refused(InFlight));
+        // Otherwise a store may answer each duplicate before the next one arrives.
+        b.link.fail(Step::Claim, Fault::Delay);
         assert_eq!(Call::verdicts((0..100).map(|_| b.spawn(order))).await, [Refused(InFlight); 100]);
+        b.link.heal();
         first.succeed().await;
         assert_eq!((a.call(order).await, b.call(order).await), (Refused(Completed), Refused(Completed)));
 
         let asked = b.link.sent(Step::Claim);
         assert_eq!(b.call(order).await, Refused(Completed));
         assert_eq!((a.link.sent(Step::Claim), b.link.sent(Step::Claim)), (1, asked));
-        // The reference store answers before a second duplicate can arrive.
-        assert!(asked < 10 || site.kind == Kind::Reference, "{asked} claims");
+        assert!(asked < 10, "{asked} claims");
     });
 }
 

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use repeat_submit::Store;
 use repeat_submit::store::{Held, NoRoom, StoreError, Ticket};
 
-use super::PATIENCE;
+use super::{MOMENT, PATIENCE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -30,6 +30,8 @@ pub enum Fault {
     Hang,
     /// The step is not applied, and panics.
     Panic,
+    /// The step is applied after a moment, and succeeds.
+    Delay,
     /// The step is applied, and fails.
     LoseReply,
     /// The step is applied, and never ends.
@@ -96,13 +98,16 @@ impl Link {
             })
         };
         assert!(!matches!(fault, Some(Fault::Panic)), "a planted fault");
+        if matches!(fault, Some(Fault::Delay)) {
+            tokio::time::sleep(MOMENT).await;
+        }
         let mut reply = None;
         if !matches!(fault, Some(Fault::Refuse | Fault::NoRoom | Fault::Hang)) {
             reply = Some(apply.await?);
             *self.0.lock().unwrap().applied.entry(step).or_default() += 1;
         }
         match (fault, reply) {
-            (None, Some(reply)) => return Ok(reply),
+            (None | Some(Fault::Delay), Some(reply)) => return Ok(reply),
             (Some(Fault::Refuse | Fault::LoseReply), _) => return Err("the link is broken".into()),
             (Some(Fault::NoRoom), _) => return Err(NoRoom::new("the store is full").into()),
             _ => {}

@@ -95,7 +95,7 @@ async fn front(caller: Option<Caller>, RawQuery(query): RawQuery) -> Result<Resp
         Some(caller) => (caller, None),
         None => visitors::sign_in().map(|(caller, cookie)| (caller, Some([(SET_COOKIE, cookie)]))).map_err(fault)?,
     };
-    let token = Guard::current().issue_token(&caller, Duration::from_hours(1)).map_err(fault)?;
+    let token = Guard::current().issue_token(&caller, Duration::from_secs(3600)).map_err(fault)?;
     // Back may use the cached page, but a link or a reload must get a new token.
     Ok((cookie, [(CACHE_CONTROL, "private, max-age=0")], pages::front(&token)).into_response())
 }

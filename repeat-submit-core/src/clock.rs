@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 /// The cap on every configured span, which keeps all sums of them far from overflow.
-pub(crate) const TEN_YEARS: Duration = Duration::from_hours(3653 * 24);
+pub(crate) const TEN_YEARS: Duration = Duration::from_secs(3653 * 24 * 3600);
 
 /// Microseconds since some moment in the past.
 pub(crate) type Micros = u64;

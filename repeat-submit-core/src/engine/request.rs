@@ -12,7 +12,7 @@ use crate::record::{Phase, Record, Source};
 use crate::rejection::{Reason, Rejection};
 
 pub(super) const WINDOW: Duration = Duration::from_secs(5);
-const IDEMPOTENCY_WINDOW: Duration = Duration::from_hours(24);
+const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3600);
 /// With `replay` or a subject.
 const WAIT: Duration = Duration::from_secs(10);
 

@@ -39,7 +39,7 @@ impl Default for Settings {
             lease: Duration::from_secs(30),
             timeout: Duration::from_secs(1),
             fail_open: false,
-            detach_timeout: Duration::from_mins(5),
+            detach_timeout: Duration::from_secs(5 * 60),
         }
     }
 }

@@ -20,7 +20,7 @@ type Body = [u8; 25];
 const TOKEN_BYTES: usize = size_of::<Body>() + blake3::OUT_LEN;
 
 /// A token stays spent this long past its expiry, because a node whose clock is behind still accepts it.
-const CLOCK_SKEW: Duration = Duration::from_hours(1);
+const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
 /// A token that was issued for this scope and has not expired.
 pub(crate) struct ValidToken {

@@ -16,7 +16,7 @@ impl Term {
 
     #[inline]
     pub(super) fn of(window: Duration) -> Self {
-        if window < Duration::from_hours(1) { Self::Short } else { Self::Long }
+        if window < Duration::from_secs(3600) { Self::Short } else { Self::Long }
     }
 }
 
@@ -41,7 +41,7 @@ impl Budget {
             Term::Long => self.limit.saturating_sub(self.used(Term::Short)),
         };
         let add = |used: usize| used.checked_add(amount).filter(|&sum| sum <= allowed);
-        self.used[term as usize].try_update(Relaxed, Relaxed, add).is_ok()
+        self.used[term as usize].fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 
     pub(super) fn give_back(&self, term: Term, amount: usize) {

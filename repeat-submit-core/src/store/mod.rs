@@ -18,6 +18,7 @@ mod reference;
 #[cfg(feature = "tokio")]
 pub(crate) mod runtime;
 #[cfg(feature = "_sql")]
+#[clippy::msrv = "1.94"] // As sqlx needs.
 mod sql;
 
 use std::error::Error;

@@ -47,23 +47,13 @@ pub struct ArgumentName(pub Ident);
 
 impl Value for ArgumentName {
     fn parse(name: &Ident, input: ParseStream) -> Result<Self> {
-        let expression = <Expr as Value>::parse(name, input)?;
-        match ungrouped(&expression) {
-            Expr::Path(path) if let Some(ident) = path.path.get_ident() => Ok(Self(ident.clone())),
-            other => Err(Error::new_spanned(other, format!("`{name}` takes the name of an argument"))),
-        }
+        ident(&Value::parse(name, input)?, &format!("`{name}` takes the name of an argument")).map(Self)
     }
 }
 
 impl Value for Ident {
     fn parse(name: &Ident, input: ParseStream) -> Result<Self> {
-        let value = Value::parse(name, input)?;
-        match ungrouped(&value) {
-            Expr::Path(path) if let Some(ident) = path.path.get_ident() => Ok(ident.clone()),
-            other => {
-                Err(Error::new_spanned(other, format!("`{name}` takes the name of a new variable: `{name} = id`")))
-            }
-        }
+        ident(&Value::parse(name, input)?, &format!("`{name}` takes the name of a new variable: `{name} = id`"))
     }
 }
 
@@ -111,12 +101,20 @@ fn ignored(entry: &Expr) -> Result<Ignored> {
     const FIELD: &str = "`ignore` takes whole arguments; to leave out a field, mark it `#[key_part(ignore)]`, \
                          or list what counts in `key = [..]`";
     let (name, span) = match ungrouped(entry) {
-        Expr::Path(path) if let Some(ident) = path.path.get_ident() => (ident.to_string(), ident.span()),
         Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) if !text.value().contains('.') => (text.value(), text.span()),
         Expr::Field(_) | Expr::Lit(ExprLit { lit: Lit::Str(_), .. }) => return Err(Error::new_spanned(entry, FIELD)),
-        _ => return Err(Error::new_spanned(entry, "expected the name of an argument")),
+        _ => ident(entry, "expected the name of an argument").map(|ident| (ident.to_string(), ident.span()))?,
     };
     Ok(Ignored { name: name.trim_start_matches("r#").to_owned(), span })
+}
+
+/// The identifier that `expression` consists of, or else an error with `message`.
+fn ident(expression: &Expr, message: &str) -> Result<Ident> {
+    let ident = match ungrouped(expression) {
+        Expr::Path(path) => path.path.get_ident(),
+        _ => None,
+    };
+    ident.cloned().ok_or_else(|| Error::new_spanned(expression, message))
 }
 
 fn after_equals<'a>(name: &Ident, input: ParseStream<'a>) -> Result<ParseStream<'a>> {

@@ -90,9 +90,14 @@ impl<'a> Table<'a> {
                     None => continue,
                     Some(held) if held.value == value => {}
                     Some(held) if !held.remaining.is_zero() => return Ok(Some(format::decode(&held)?.record)),
-                    Some(expired) if let Some(running) = self.overdue_holder(&expired) => return Ok(Some(running)),
-                    Some(_) if transaction.execute(&self.statements.take_over(&row)).await? == 0 => continue,
-                    Some(_) => {}
+                    Some(expired) => {
+                        if let Some(running) = self.overdue_holder(&expired) {
+                            return Ok(Some(running));
+                        }
+                        if transaction.execute(&self.statements.take_over(&row)).await? == 0 {
+                            continue;
+                        }
+                    }
                 }
             }
             self.sweeper.expect_commit();

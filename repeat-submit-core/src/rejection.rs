@@ -9,6 +9,18 @@ use std::{fmt, iter};
 use crate::saved::{Encoding, Saved};
 
 /// Why a call was refused.
+///
+/// ```
+/// use repeat_submit::{Call, Reason};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let _running = Call::named("export").claim().await?;
+///
+/// let reason = Call::named("export").claim().await.unwrap_err().reason();
+/// assert_eq!(reason, Reason::InFlight);
+/// assert_eq!(reason.as_str(), "in_flight");
+/// # Ok(()) }
+/// ```
 #[non_exhaustive]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reason {
@@ -70,9 +82,27 @@ impl Reason {
     }
 }
 
-/// A call that was refused. Its body did not run.
+/// The error of a call that was refused. Its body did not run.
 ///
-/// `Display` is fit to show to a client. What went wrong with a store is only in [`Error::source`].
+/// Its `Display` text is safe to show to a client. A store's own error is only in [`Error::source`].
+///
+/// ```
+/// use repeat_submit::{Rejection, repeat_submit};
+///
+/// #[repeat_submit]
+/// async fn place_order(user_id: u64) -> Result<(), Rejection> {
+///     Ok(())
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// place_order(7).await?;
+///
+/// let rejection = place_order(7).await.unwrap_err();
+/// assert!(rejection.is_completed());
+/// assert_eq!(rejection.status(), 409);
+/// assert_eq!(rejection.to_string(), "This request has already been processed.");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Rejection {
     reason: Reason,

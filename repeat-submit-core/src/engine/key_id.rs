@@ -11,8 +11,18 @@ use crate::rejection::{Reason, Rejection};
 /// The id of one submission, from the `key_id` option or [`Call::key_id`](crate::Call::key_id). Pass it to a payment
 /// provider as *its* idempotency key.
 ///
-/// It is 128 bits over the guard's namespace and secret, the call's scope, and either its name and idempotency key or its
+/// It is a hash of the guard's namespace and secret, the call's scope, and either its name and idempotency key or its
 /// token. So it is the same on every node, store and retry. It displays as 32 lower-case hexadecimal digits.
+///
+/// ```
+/// use repeat_submit::Call;
+///
+/// let id = |user: u64| Call::named("pay").scope(&user).idempotency_key("7f3a").key_id().unwrap();
+///
+/// assert_eq!(id(1), id(1)); // A retry has the same id.
+/// assert_ne!(id(1), id(2)); // Another user who chose the same key does not.
+/// assert_eq!(id(1).to_string().len(), 32);
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct KeyId([u8; 16]);
 

@@ -14,6 +14,22 @@ use crate::rejection::Rejection;
 use crate::store::{StoreError, Unsupported};
 
 /// What [`Guard::inspect`](crate::Guard::inspect) found under a key.
+///
+/// ```
+/// use repeat_submit::{Call, Guard, KeyState};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let guard = Guard::memory();
+/// let export = || Call::named("export").guard(&guard);
+/// assert_eq!(guard.inspect(export()).await?, KeyState::Free);
+///
+/// let permit = export().claim().await?;
+/// assert!(matches!(guard.inspect(export()).await?, KeyState::Running { .. }));
+///
+/// permit.succeed().await;
+/// assert!(matches!(guard.inspect(export()).await?, KeyState::Completed { .. }));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyState {
     /// The next call runs.

@@ -14,6 +14,18 @@ use crate::saved::Saved;
 /// do both.
 ///
 /// Dropping it counts as an interruption: the work may or may not have taken effect.
+///
+/// ```
+/// use repeat_submit::{Call, Reason};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let export = || Call::named("export").claim();
+///
+/// export().await?.fail().await; // A failure frees the key,
+/// drop(export().await?); // and an interruption holds it.
+/// assert_eq!(export().await.unwrap_err().reason(), Reason::Interrupted);
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping a permit counts as an interrupted call"]
 pub struct Permit {
     /// `None` once a shared store has been given it.
@@ -145,7 +157,7 @@ impl fmt::Debug for Permit {
     }
 }
 
-/// A settled [`Permit`]. The store is told whether or not this is awaited.
+/// The future of reporting an outcome to a [`Permit`]. The outcome reaches the store even if you do not await it.
 ///
 /// Await it before you answer the client. It waits until a shared store knows, for at most the guard's timeout:
 ///

@@ -17,6 +17,17 @@ const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3600);
 const WAIT: Duration = Duration::from_secs(10);
 
 /// What becomes of a key when its call fails or is interrupted.
+///
+/// ```
+/// use repeat_submit::{Call, Policy, Reason};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let charge = || Call::named("charge").on_error(Policy::Hold).claim();
+///
+/// charge().await?.fail().await;
+/// assert_eq!(charge().await.unwrap_err().reason(), Reason::Interrupted);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
     /// Refuse duplicates for the window.

@@ -19,6 +19,18 @@ type Settle<R> = fn(&mut R, Permit, Option<bool>) -> Settling;
 ///
 /// `Parked` is what the future holds while it [waits for a shared store](Settling): the result, or nothing at all after
 /// [`release_in_background`](Self::release_in_background).
+///
+/// ```
+/// use repeat_submit::{Call, Judge};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let export = || Call::named("export").claim();
+///
+/// let result = export().await?.run(async { Err::<(), _>("disk full") }, Judge::new(Result::is_err)).await;
+/// assert_eq!(result, Err("disk full"));
+/// assert!(export().await.is_ok()); // The failure freed the key.
+/// # Ok(()) }
+/// ```
 pub struct Judge<R, Parked = R> {
     pub(super) is_failure: fn(&R) -> bool,
     pub(super) save: Save<R>,

@@ -19,7 +19,7 @@ use crate::store::{SqlTransaction, Table};
 
 impl Claim {
     /// Makes the claim in `transaction`, where it commits or rolls back with the work that it guards. This is the
-    /// attribute's `transaction` option.
+    /// attribute's `transaction` option, and needs the feature `postgres`, `mysql` or `sqlite`.
     ///
     /// ```
     /// use repeat_submit::{Call, Guard, store::SqlStore};
@@ -113,6 +113,27 @@ async fn table(request: &Request) -> Result<Table<'_>, Rejection> {
 ///
 /// A rollback frees the key. If the transaction commits without a success, duplicates are refused as `Interrupted`,
 /// since some of the work may have been committed.
+///
+/// ```
+/// use repeat_submit::{Call, Guard, store::SqlStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # #[cfg(feature = "sqlite")] {
+/// # let pool = sqlx::SqlitePool::connect("sqlite::memory:").await?;
+/// # let guard = Guard::builder().store(SqlStore::new(pool.clone()).await?);
+/// let order = || Call::named("order").guard(&guard).scope(&42).idempotency_key("3f2a").claim();
+///
+/// let mut tx = pool.begin().await?;
+/// order().in_transaction(&mut tx).await?.fail();
+/// tx.rollback().await?;
+///
+/// let mut tx = pool.begin().await?;
+/// let permit = order().in_transaction(&mut tx).await?; // The rollback freed the key.
+/// permit.succeed(&mut tx).await?;
+/// tx.commit().await?;
+/// # }
+/// # Ok(()) }
+/// ```
 #[must_use = "unless it succeeds, a commit leaves the call interrupted"]
 pub struct TransactionPermit {
     request: Request,

@@ -7,8 +7,22 @@ use super::Guard;
 use crate::clock::{Clock, TEN_YEARS, TestClock};
 use crate::engine::{Settings, State};
 
-/// A [`Guard`]'s settings. End with the store: [`memory`](Self::memory), [`connect`](Self::connect),
+/// A [`Guard`]'s settings. Finish by choosing the store: [`memory`](Self::memory), [`connect`](Self::connect),
 /// [`connect_lazy`](Self::connect_lazy), `bloom` or `store`.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use repeat_submit::{Call, Guard};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let guard = Guard::builder().namespace("shop").interval(Duration::from_secs(600)).memory();
+/// let export = || Call::named("export").guard(&guard).claim();
+///
+/// export().await?.succeed().await;
+/// assert!(export().await.unwrap_err().retry_after() > Some(Duration::from_secs(300)));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Builder(Settings);
@@ -20,9 +34,9 @@ impl Builder {
         self
     }
 
-    /// Keys the digests in a shared store, so that its readers cannot guess arguments, and signs tokens.
+    /// Signs tokens, and is mixed into the keys so that someone who reads a shared store cannot guess the arguments.
     ///
-    /// Every node needs the same secret. Changing it forgets every key and token, and changes every
+    /// Every node needs the same secret. Changing it invalidates every key and token, and changes every
     /// [`KeyId`](crate::KeyId). A memory guard uses it only for those ids.
     pub fn secret(mut self, secret: impl AsRef<[u8]>) -> Self {
         self.0.secret = secret.as_ref().to_vec();
@@ -51,10 +65,10 @@ impl Builder {
         self
     }
 
-    /// How many live keys memory holds before new ones are `Unavailable`: 10 million by default.
+    /// How many keys this process holds before new ones are refused as `Unavailable`: 10 million by default.
     ///
-    /// Keys with a window of an hour or more cannot crowd out the others. Those can always have a quarter of this, on
-    /// top of it if need be.
+    /// Keys with a window under an hour can always use a quarter of this number, even if longer windows have used all
+    /// of it. A shared guard keeps finished calls in half of it, and asks its store about the rest.
     pub fn capacity(mut self, keys: usize) -> Self {
         self.0.capacity = keys;
         self
@@ -67,8 +81,8 @@ impl Builder {
         self
     }
 
-    /// While the shared store is down, guards each process by itself where it would refuse. Duplicates that reach two
-    /// nodes then both run. Calls with a token, an idempotency key or a subject are still refused.
+    /// Lets calls run while the shared store is down, guarded only by their own process. Duplicates that reach two nodes
+    /// then both run. Calls with a token, an idempotency key or a subject are still refused.
     pub fn fail_open(mut self) -> Self {
         self.0.fail_open = true;
         self

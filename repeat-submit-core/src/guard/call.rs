@@ -8,7 +8,8 @@ use crate::engine::{Claim, Identity, KeyId, KeyParts, Options, Policy, Request};
 use crate::key::{ClientKey, KeyPart, KeyWriter, Parts, name};
 use crate::rejection::Rejection;
 
-/// One call to be guarded. This is what the attribute expands to, and each method is the option of the same name.
+/// Guards code without the attribute. Describe the call, [`claim`](Self::claim) its key, do the work, and report the
+/// outcome to the [`Permit`](crate::Permit). Most methods are the attribute's option of the same name.
 ///
 /// ```
 /// use repeat_submit::{Call, Reason};
@@ -82,7 +83,7 @@ impl<'a, S, K, T> Call<'a, S, K, T> {
         self
     }
 
-    /// What becomes of the key if the call fails. By default it is released.
+    /// Whether a failed call may be retried at once. By default it may: the key is released.
     #[inline]
     pub fn on_error(mut self, policy: Policy) -> Self {
         self.options.on_error = policy;

@@ -10,7 +10,7 @@ use crate::store::SqlDatabase;
 
 impl Guard {
     /// Claims `call`'s key in `transaction`, so that the claim commits or rolls back with the work that it guards. A
-    /// crash then leaves neither a stuck key nor a second write.
+    /// crash then leaves neither a stuck key nor a second write. It needs the feature `postgres`, `mysql` or `sqlite`.
     ///
     /// It takes one statement, since any commit counts as success. To store a result, or for another driver than sqlx, use
     /// [`Claim::in_transaction`](crate::Claim::in_transaction).
@@ -21,6 +21,26 @@ impl Guard {
     /// A duplicate waits for the first call's transaction to end. It is then refused if that committed, and admitted if
     /// it rolled back. Like any statement of the transaction, it waits for as long as the database allows: the guard's
     /// timeout does not apply, nor do the call's `wait_ms`, `on_error` and `on_interrupt`.
+    ///
+    /// ```
+    /// use repeat_submit::{Call, Guard, store::SqlStore};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # #[cfg(feature = "sqlite")] {
+    /// let pool = sqlx::SqlitePool::connect("sqlite::memory:").await?;
+    /// let guard = Guard::builder().store(SqlStore::new(pool.clone()).await?);
+    /// let order = || Call::named("order").scope(&42).idempotency_key("3f2a");
+    ///
+    /// let mut tx = pool.begin().await?;
+    /// guard.claim_in(&mut tx, order()).await?;
+    /// // Write the order in `tx`, and then:
+    /// tx.commit().await?;
+    ///
+    /// let retry = guard.claim_in(&mut pool.begin().await?, order()).await;
+    /// assert!(retry.unwrap_err().is_completed());
+    /// # }
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///

@@ -22,8 +22,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If the URL is not valid, its scheme's feature is off, or the store refuses us. The error never shows the
-    /// password.
+    /// If the URL is not valid, its scheme's feature is off, or the store is unreachable, rejects the login or is not
+    /// set up safely. The error never shows the password.
     #[allow(clippy::unused_async, reason = "only the stores behind features await")]
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Guard, ConnectError> {
         let url = url.as_ref().trim();
@@ -44,7 +44,7 @@ impl Builder {
     /// starts while the store is down.
     ///
     /// Until the store has passed every check that `connect` makes, it counts as down: calls are `Unavailable`, and
-    /// [`Guard::check`] says why. Each of them tries to connect again.
+    /// [`Guard::check`] says why. Each call and each check tries to connect again.
     ///
     /// # Errors
     ///

@@ -22,10 +22,29 @@ use crate::engine::{Engine, Scoped, Settings, State, TokenError};
 use crate::key::KeyPart;
 use crate::store::ConnectError;
 
-/// Decides which calls run. Clones share one guard.
+/// Remembers calls, and decides which ones run. Its clones share the same keys.
 ///
-/// With no set-up, calls use a guard in memory. To guard a cluster, [`connect`](Self::connect) to a store and
-/// [`install`](Self::install) the result.
+/// With no set-up, calls use a default guard in memory. To guard a cluster, [`connect`](Self::connect) to a store at
+/// start-up, and [`install`](Self::install) that guard.
+///
+/// ```
+/// use repeat_submit::{Guard, Rejection, repeat_submit};
+///
+/// #[repeat_submit]
+/// async fn place_order(user_id: u64) -> Result<(), Rejection> {
+///     Ok(())
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let guard = Guard::connect("memory:").await?; // or "redis://..", "postgres://.."
+/// guard.install()?;
+///
+/// assert!(place_order(7).await.is_ok());
+/// assert!(place_order(7).await.is_err());
+///
+/// guard.drain().await; // at shutdown
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Guard(pub(crate) Engine);
 
@@ -45,12 +64,12 @@ impl Guard {
     ///
     /// # Errors
     ///
-    /// If the URL is not valid, its scheme's feature is off, or the store refuses us.
+    /// If the URL is not valid, its scheme's feature is off, or the store cannot be used.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, ConnectError> {
         Self::builder().connect(url).await
     }
 
-    /// A guard that admits every call and accepts any token, for tests of something else.
+    /// A guard that admits every call and accepts any token, for tests that are not about duplicates.
     #[must_use]
     pub fn disabled() -> Self {
         let mut state = State::in_memory(&Settings { capacity: 0, ..Settings::default() });
@@ -122,7 +141,7 @@ impl fmt::Debug for Guard {
     }
 }
 
-/// [`Guard::install`] came too late.
+/// [`Guard::install`] was called twice, or after a call had used the default guard.
 #[derive(Clone, Debug)]
 pub struct InstallError(());
 

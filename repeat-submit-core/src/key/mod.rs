@@ -31,7 +31,7 @@ pub(crate) type Parts<'a> = &'a dyn Fn(&mut KeyWriter);
 /// write the fields that identify the value, in a fixed order:
 ///
 /// ```
-/// use repeat_submit::{KeyPart, KeyWriter};
+/// use repeat_submit::{Call, KeyPart, KeyWriter};
 ///
 /// struct Email(String);
 ///
@@ -40,6 +40,12 @@ pub(crate) type Parts<'a> = &'a dyn Fn(&mut KeyWriter);
 ///         self.0.to_lowercase().write_key(key);
 ///     }
 /// }
+///
+/// # #[tokio::main] async fn main() {
+/// let invite = |email: &str| Call::named("invite").key(&Email(email.into())).claim();
+/// invite("ann@example.com").await.unwrap().succeed().await;
+/// assert!(invite("Ann@Example.com").await.is_err());
+/// # }
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be part of the key",

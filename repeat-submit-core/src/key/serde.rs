@@ -11,9 +11,29 @@ use super::{Digest, KeyPart, KeyWriter, Tag};
 
 /// Keys a value by what it serializes to: `key = [Serde(&order)]`.
 ///
-/// This is the way out for types that cannot implement [`KeyPart`]. Fields that serde skips are not in the key, and
+/// Use it for types that cannot implement [`KeyPart`]. Fields that serde skips are not in the key, and
 /// untagged variants that look alike are alike. Maps and hash sets are fine in any order. A value that fails to
 /// serialize is refused as [`InvalidKey`](crate::Reason::InvalidKey).
+///
+/// ```
+/// use repeat_submit::{Rejection, Serde, repeat_submit};
+///
+/// // Suppose that this is another crate's type.
+/// #[derive(serde::Serialize)]
+/// struct Invoice {
+///     number: u64,
+/// }
+///
+/// #[repeat_submit(key = [Serde(&invoice)])]
+/// async fn send(invoice: Invoice) -> Result<(), Rejection> {
+///     Ok(())
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// send(Invoice { number: 7 }).await?;
+/// assert!(send(Invoice { number: 7 }).await.is_err());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Serde<T>(pub T);
 

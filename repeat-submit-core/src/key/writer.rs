@@ -47,6 +47,24 @@ pub(crate) enum Layout {
 }
 
 /// Receives the parts of a key. See [`KeyPart`].
+///
+/// ```
+/// use repeat_submit::{Call, KeyPart, KeyWriter};
+///
+/// struct Basket(Vec<&'static str>);
+///
+/// impl KeyPart for Basket {
+///     fn write_key(&self, key: &mut KeyWriter) {
+///         key.unordered(&self.0);
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let check_out = |basket| Call::named("check_out").key(&Basket(basket)).claim();
+/// check_out(vec!["tea", "milk"]).await?.succeed().await;
+/// assert!(check_out(vec!["milk", "tea"]).await.is_err());
+/// # Ok(()) }
+/// ```
 pub struct KeyWriter {
     pub(super) hasher: Hasher,
     pub(super) layout: Layout,

@@ -14,10 +14,21 @@ use crate::saved::{Encoding, Saved};
 #[cfg(feature = "_sql")]
 use crate::store::SqlTransaction;
 
-/// A value that `replay` can store: any that is `Serialize + DeserializeOwned + PartialEq`, a `str`, or a slice.
+/// A value that `replay` can store: a `str`, a slice, or any type that is `Serialize + DeserializeOwned + PartialEq`.
 ///
-/// It is stored only if its decoded copy is `==` to it. So a field that serde skips, or a `Some(None)`, costs duplicates
-/// their replay, and never gives them a changed value.
+/// A value is stored only if decoding it gives an equal value. If it does not, for example because serde skips a field,
+/// duplicates are refused. They never get a changed value.
+///
+/// ```
+/// use repeat_submit::Call;
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let order = || Call::named("order").scope(&42).replay().claim();
+///
+/// order().await?.succeed_with("receipt 1001").await;
+/// assert_eq!(order().await.unwrap_err().replayed::<String>().unwrap(), "receipt 1001");
+/// # Ok(()) }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be replayed",
     label = "`replay` must store this result, and check that it comes back the same",

@@ -44,9 +44,51 @@ pub type StoreError = Box<dyn Error + Send + Sync>;
 /// - Expiry follows the store's own clock. An expired value is absent to every step. A live one is never evicted.
 /// - A `ttl` is a whole number of milliseconds, at least one and at most twenty-one years.
 /// - The guard enforces the timeout and retries. It may drop a step's future at any point.
-/// - Steps are called on the runtime of a call, and on the guard's one background thread, which they must not block.
+/// - Steps are called on the runtime of a call, and on the guard's one background thread. They must not block, or
+///   depend on another runtime to drive their connection.
+/// - Values are compared byte for byte.
 ///
 /// Check an implementation with the `conformance` suite (feature `testing`).
+///
+/// This store adds a counter to another one. The source of `ReferenceStore` shows a whole implementation.
+///
+/// ```
+/// # #[cfg(feature = "testing")]
+/// # #[tokio::main] async fn main() {
+/// use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+/// use std::time::Duration;
+///
+/// use repeat_submit::store::{Held, ReferenceStore, Store, StoreError, Ticket};
+///
+/// static CLAIMS: AtomicU64 = AtomicU64::new(0);
+///
+/// struct Counted<S>(S);
+///
+/// impl<S: Store> Store for Counted<S> {
+///     async fn claim(&self, ticket: &Ticket, ttl: Duration) -> Result<Option<Held>, StoreError> {
+///         CLAIMS.fetch_add(1, Relaxed);
+///         self.0.claim(ticket, ttl).await
+///     }
+///
+///     async fn renew(&self, ticket: &Ticket, ttl: Duration) -> Result<bool, StoreError> {
+///         self.0.renew(ticket, ttl).await
+///     }
+///
+///     async fn complete(&self, ticket: &Ticket, record: &[u8], ttl: Duration) -> Result<bool, StoreError> {
+///         self.0.complete(ticket, record, ttl).await
+///     }
+///
+///     async fn release(&self, ticket: &Ticket) -> Result<(), StoreError> {
+///         self.0.release(ticket).await
+///     }
+/// }
+///
+/// let guard = repeat_submit::Guard::builder().store(Counted(ReferenceStore::new()));
+/// repeat_submit::Call::named("export").guard(&guard).claim().await.unwrap().succeed().await;
+/// assert!(CLAIMS.load(Relaxed) > 0);
+/// # }
+/// # #[cfg(not(feature = "testing"))] fn main() {}
+/// ```
 pub trait Store: Send + Sync + 'static {
     /// If the key is absent or already holds the ticket's owner token, stores that token for `ttl` and returns `None`.
     /// Otherwise changes nothing, and returns what the key holds.

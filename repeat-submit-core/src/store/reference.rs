@@ -11,6 +11,19 @@ use crate::clock::{Clock, Micros, TestClock, micros};
 
 /// A [`Store`] in memory, for tests: guards built on its clones behave like the nodes of a cluster. It is also the
 /// shortest example of the contract. It frees an expired key only when that key is used again.
+///
+/// ```
+/// use repeat_submit::{Call, Guard, Reason, store::ReferenceStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let store = ReferenceStore::new();
+/// let (node_a, node_b) = (Guard::builder().store(store.clone()), Guard::builder().store(store));
+///
+/// let _running = Call::named("export").guard(&node_a).claim().await?;
+/// let refusal = Call::named("export").guard(&node_b).claim().await.unwrap_err();
+/// assert_eq!(refusal.reason(), Reason::InFlight);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct ReferenceStore {
     entries: Arc<Mutex<HashMap<[u8; 32], Entry>>>,

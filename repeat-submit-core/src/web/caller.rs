@@ -8,10 +8,25 @@ use super::credentials::{Credentials, MissingCredentials};
 use super::headers::Headers;
 use crate::key::{self, Algorithm, Digest, KeyPart, KeyWriter, Layout};
 
-/// A digest of a request's [`Credentials`], which the layer must name: an extractor and a key part.
+/// Who sent a request: a hash of its [`Credentials`], which you must give to the layer. It is an extractor and a key part.
 ///
-/// It tells callers apart and authenticates nobody. A request without credentials is answered with 401. Take an
-/// `Option<Caller>` to let it in: as a `scope`, `None` is anonymous, and is never given a stored result.
+/// It tells users apart, but does not authenticate them. A request without credentials is answered with 401. To let it in,
+/// take an `Option<Caller>`. As a `scope`, `None` is anonymous, and is never given a stored result.
+///
+/// ```
+/// use repeat_submit::{Caller, Rejection, repeat_submit};
+///
+/// #[repeat_submit(scope = caller)]
+/// async fn check_out(caller: Caller) -> Result<(), Rejection> {
+///     Ok(())
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// check_out(Caller::named("alice")).await?;
+/// assert!(check_out(Caller::named("alice")).await.is_err());
+/// assert!(check_out(Caller::named("bob")).await.is_ok());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Caller {
     digest: Digest,

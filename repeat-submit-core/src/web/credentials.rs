@@ -15,6 +15,20 @@ use crate::rejection::Reason;
 ///
 /// Prefer [`extension`](Self::extension): a user's id stays the same when their token is refreshed or their session is
 /// renewed, and a header or a cookie does not. Changing the credentials forgets the keys that hold a `Caller`.
+///
+/// ```
+/// use repeat_submit::{Caller, Credentials};
+///
+/// let credentials = Credentials::cookie("session");
+/// let caller = |cookies: &str| {
+///     let request = http::Request::builder().header("cookie", cookies).body(()).unwrap();
+///     Caller::from_headers(request.headers(), &credentials)
+/// };
+///
+/// assert_eq!(caller("session=a; theme=dark"), caller("session=a"));
+/// assert_ne!(caller("session=a"), caller("session=b"));
+/// assert!(caller("theme=dark").is_err());
+/// ```
 #[derive(Clone)]
 pub struct Credentials {
     identify: Arc<Identify>,

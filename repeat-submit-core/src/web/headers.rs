@@ -48,6 +48,15 @@ impl<'a> FromIterator<&'a [u8]> for Values<'a> {
 }
 
 /// A request's headers or gRPC metadata, as [`Credentials::with`](crate::Credentials::with) sees them.
+///
+/// ```
+/// use repeat_submit::{Caller, Credentials};
+///
+/// let credentials = Credentials::with(|headers| Some(headers.get("x-api-key")?.to_owned()));
+///
+/// let request = http::Request::builder().header("x-api-key", "k1").body(()).unwrap();
+/// assert_eq!(Caller::from_headers(request.headers(), &credentials), Caller::from_id("k1"));
+/// ```
 #[derive(Clone, Copy)]
 pub struct Headers<'a>(pub(crate) &'a dyn HeaderSource);
 

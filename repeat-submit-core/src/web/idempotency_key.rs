@@ -17,6 +17,21 @@ pub(super) const MAX_CHARS: usize = 255;
 ///
 /// actix-web turns an optional extractor's error into `None`, which would run the call without its key. So there a
 /// malformed header is extracted as it came, and it is the `idempotency_key` option that refuses it.
+///
+/// ```
+/// use repeat_submit::{IdempotencyKey, Reason, Rejection, repeat_submit};
+///
+/// #[repeat_submit(name = "pay", scope = user_id, idempotency_key = key)]
+/// async fn pay(user_id: u64, key: IdempotencyKey, cents: u64) -> Result<(), Rejection> {
+///     Ok(())
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// pay(7, "k1".parse()?, 500).await?;
+/// assert_eq!(pay(7, "k1".parse()?, 500).await.unwrap_err().reason(), Reason::Completed);
+/// assert!(pay(7, "k2".parse()?, 500).await.is_ok());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct IdempotencyKey {
     text: String,

@@ -35,7 +35,7 @@ const SHORTEST_WINDOW: Duration = Duration::from_millis(100);
 ///     .identical_posts(Duration::from_secs(2));
 /// ```
 ///
-/// In any case it serves the handlers that have the attribute:
+/// With or without those, it helps the handlers that have the attribute:
 ///
 /// - It makes its guard the current one for the application's requests.
 /// - A request that has asked for a key finishes after its client has gone, within the
@@ -82,8 +82,8 @@ impl RepeatSubmitLayer {
         }))
     }
 
-    /// Says what identifies the sender of a request: for a [`Caller`](crate::Caller), a `tonic::Request`, and the two
-    /// switches below.
+    /// Says what identifies the sender of a request: for a [`Caller`](crate::Caller), a `tonic::Request`,
+    /// [`idempotency_keys`](Self::idempotency_keys) and [`identical_posts`](Self::identical_posts).
     pub fn credentials(self, credentials: Credentials) -> Self {
         self.with(|settings| settings.credentials = Some(credentials))
     }

@@ -33,7 +33,7 @@ impl IntoParams for IdempotencyKey {
 }
 
 /// Describes the `Idempotency-Key` header as an optional one: `params(OptionalIdempotencyKey)`. That is what it is behind
-/// the layer, and for a handler that takes an `Option<IdempotencyKey>`.
+/// the layer, and for a handler that takes an `Option<IdempotencyKey>`. It needs the feature `utoipa`.
 #[derive(Clone, Copy, Debug)]
 pub struct OptionalIdempotencyKey;
 

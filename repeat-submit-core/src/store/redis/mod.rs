@@ -48,7 +48,15 @@ enum Topology {
     Cluster(Arc<Cluster>),
 }
 
-/// Ways to trade a [`RedisStore`]'s safety for something else. Each is also an option in its URL.
+/// Options that relax a [`RedisStore`]'s safety checks. Each can also be set in its URL.
+///
+/// ```no_run
+/// use repeat_submit::store::{RedisOptions, RedisStore};
+///
+/// # async fn start(client: redis::Client) -> Result<(), repeat_submit::ConnectError> {
+/// let store = RedisStore::from_client(&client, RedisOptions::new().wait_for_replica(false)).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct RedisOptions {

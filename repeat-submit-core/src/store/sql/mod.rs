@@ -46,6 +46,20 @@ use crate::store::runtime::BACKGROUND;
 ///
 /// [`Guard::connect`](crate::Guard::connect) makes one from a URL. To use the settings of the application's pool, give
 /// [`SqlStore::new`] to [`Builder::store`](crate::Builder::store).
+///
+/// ```
+/// use repeat_submit::{Call, Guard, store::SqlStore};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # #[cfg(feature = "sqlite")] {
+/// let pool = sqlx::SqlitePool::connect("sqlite::memory:").await?;
+/// let guard = Guard::builder().store(SqlStore::new(pool.clone()).await?);
+///
+/// Call::named("export").guard(&guard).claim().await?.succeed().await;
+/// assert!(Call::named("export").guard(&guard).claim().await.is_err());
+/// # }
+/// # Ok(()) }
+/// ```
 pub struct SqlStore<DB: SqlDatabase> {
     source: Arc<Source<DB>>,
     calls: Arc<Sender<DB>>,

@@ -17,7 +17,14 @@ pub type StoredResponse = Response<Bytes>;
 /// In a response's extensions, lets `replay` store and repeat its `Set-Cookie` headers. With axum it is also a response
 /// part: `(ReplayCookies, jar, Redirect::to("/"))`.
 ///
-/// The cookies then lie in the store, and reach whoever repeats the request within the same `scope`.
+/// The cookies are then kept in the store, and are sent to whoever repeats the request within the same `scope`.
+///
+/// ```
+/// use repeat_submit::ReplayCookies;
+///
+/// let mut response = http::Response::builder().header("set-cookie", "last_order=7").body(()).unwrap();
+/// response.extensions_mut().insert(ReplayCookies);
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReplayCookies;
 

@@ -15,7 +15,7 @@ use crate::probe::role::RequestContent;
 use crate::rejection::Rejection;
 use crate::web::body::ReadAhead;
 
-/// Wraps a body extractor, and stands in the key for the request as it was sent: its method, host, path, query and
+/// Wraps a body extractor, so that the key uses the request as the client sent it: its method, host, path, query and
 /// body, and the headers that change their meaning.
 ///
 /// So the body's types need no `KeyPart`, an upload can be guarded, and what the server fills in makes no difference.

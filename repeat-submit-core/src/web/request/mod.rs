@@ -32,6 +32,13 @@ pub(crate) struct RequestSettings {
 }
 
 /// A request without its body, the same in every framework.
+///
+/// ```
+/// use repeat_submit::{Guard, RepeatSubmitLayer, web::RequestHead};
+///
+/// let is_search = |request: &RequestHead| request.path() == "/search";
+/// let layer = RepeatSubmitLayer::new(Guard::memory()).skip(is_search);
+/// ```
 #[derive(Debug)]
 pub struct RequestHead {
     pub(crate) method: Method,

@@ -91,6 +91,7 @@ impl Permit {
     /// Reports success, and keeps `result` for duplicates if the call has [`replay`](crate::Call::replay).
     ///
     /// A result that is over 1 MiB, or that would come back changed, is not kept. Duplicates are refused all the same.
+    /// It needs the feature `replay`.
     pub fn succeed_with(self, result: &(impl ReplayValue + ?Sized)) -> Settling {
         self.succeed_saving(|| save_value(result))
     }
@@ -114,7 +115,8 @@ impl TransactionPermit {
 }
 
 impl Rejection {
-    /// What the first call gave to [`Permit::succeed_with`], if it was kept and a `T` can hold all of it.
+    /// What the first call gave to [`Permit::succeed_with`], if it was kept and a `T` can hold all of it. It needs the
+    /// feature `replay`.
     #[must_use]
     pub fn replayed<T: Serialize + DeserializeOwned>(&self) -> Option<T> {
         let result = self.result().filter(|result| result.encoding != Encoding::Response)?;

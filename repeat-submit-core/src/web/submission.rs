@@ -37,7 +37,8 @@ const LONGEST_UPLOAD_SECONDS: u64 = 300;
 impl<'a> Call<'a> {
     /// The call that [`RepeatSubmitLayer::idempotency_keys`](super::layer::RepeatSubmitLayer::idempotency_keys) makes of
     /// `caller`'s request with `key`, for [`Guard::inspect`](crate::Guard::inspect) and
-    /// [`Guard::forget`](crate::Guard::forget). The key is the header's value without its quotes.
+    /// [`Guard::forget`](crate::Guard::forget). The key is the header's value without its quotes. It needs the feature
+    /// `http`.
     ///
     /// ```
     /// use repeat_submit::{Call, Caller, Guard, KeyState};

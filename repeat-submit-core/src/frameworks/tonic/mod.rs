@@ -36,7 +36,7 @@ extractors! {
 }
 
 impl Caller {
-    /// The sender of a gRPC request: `scope = Caller::from_grpc(&request)?`.
+    /// The sender of a gRPC request (feature `tonic`): `scope = Caller::from_grpc(&request)?`.
     ///
     /// # Errors
     ///
@@ -48,7 +48,8 @@ impl Caller {
 }
 
 impl IdempotencyKey {
-    /// The `idempotency-key` metadata of a gRPC request: `idempotency_key = IdempotencyKey::from_grpc(&request)?`.
+    /// The `idempotency-key` metadata of a gRPC request (feature `tonic`):
+    /// `idempotency_key = IdempotencyKey::from_grpc(&request)?`.
     ///
     /// # Errors
     ///

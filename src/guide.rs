@@ -15,6 +15,7 @@
 // A page links to another by a label, such as `[refusals][web#refusals]`, which it defines at its foot as a path in the
 // repository. `links.md` defines the same labels as rustdoc paths. It comes first here, and in Markdown the first
 // definition wins. Doctests leave it out, so that a failure names the right line of the page.
+// Rustdoc copies no image files, so there the performance page's chart is blank. Its tables have the same figures.
 macro_rules! pages {
     ($($module:ident: $file:literal,)*) => {$(
         #[cfg_attr(not(doctest), doc = include_str!("links.md"))]

@@ -69,10 +69,10 @@ pub mod store {
 }
 
 // The summaries and links are left out of doctests, so that a failure names the right line of the page.
-#[cfg_attr(not(doctest), doc = "Lets a type be part of a call's key.\n", doc = include_str!("links.md"))]
+#[cfg_attr(not(doctest), doc = "Lets a type be part of a call's key.", doc = "", doc = include_str!("links.md"))]
 #[doc = include_str!("../docs/keys.md")]
 pub use repeat_submit_macros::KeyPart;
-#[cfg_attr(not(doctest), doc = "Keeps an `async fn` from running twice.\n", doc = include_str!("links.md"))]
+#[cfg_attr(not(doctest), doc = "Keeps an `async fn` from running twice.", doc = "", doc = include_str!("links.md"))]
 #[doc = include_str!("../docs/attribute.md")]
 pub use repeat_submit_macros::repeat_submit;
 

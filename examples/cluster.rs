@@ -88,7 +88,8 @@ async fn main() -> Result<()> {
             let folder = env::temp_dir().join(format!("repeat-submit-cluster-{}", process::id()));
             fs::create_dir(&folder)?;
             let result = storm(&format!("sqlite:{}", folder.join("keys.db").display())).await;
-            fs::remove_dir_all(folder)?;
+            // Windows refuses this while a node that is still ending has the file open.
+            _ = fs::remove_dir_all(folder);
             result
         }
     }

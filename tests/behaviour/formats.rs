@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use repeat_submit::store::{Held, ReferenceStore, Store, StoreError, Ticket};
 use repeat_submit::{Builder, Call, Guard, KeyPart, Serde, TestClock};
-use serde_json::json;
 
 use crate::reason;
 
@@ -98,6 +97,7 @@ async fn a_count_takes_one_byte_up_to_254() {
     }
 }
 
+#[cfg(feature = "other-crates")]
 #[derive(KeyPart, serde::Serialize)]
 enum Payment {
     Card { last_four: u16 },
@@ -115,7 +115,7 @@ async fn digests_are_pinned() {
         digest(HashMap::from([("a", 1), ("b", 2)])).await,
         digest([Payment::Card { last_four: 4242 }, Payment::Cash]).await,
         digest(Serde((Payment::Card { last_four: 4242 }, Payment::Cash, HashMap::from([(1, Some(()))])))).await,
-        digest(json!({ "a": [null, true, 1, -1.5, "x"] })).await,
+        digest(serde_json::json!({ "a": [null, true, 1, -1.5, "x"] })).await,
         digest((Duration::from_millis(1500), std::time::UNIX_EPOCH, std::net::IpAddr::from([127, 0, 0, 1]))).await,
         digest((uuid::Uuid::from_u128(1), rust_decimal::Decimal::new(1050, 2), bytes::Bytes::from("a"))).await,
         digest((

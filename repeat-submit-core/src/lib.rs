@@ -75,6 +75,7 @@ pub mod __private {
     pub use crate::frameworks::actix::Reply;
     #[cfg(feature = "tokio")]
     pub use crate::probe::detach::detach;
+    pub use crate::probe::pattern::{variable, whole};
     pub use crate::probe::returns;
 
     /// Calls a `#[key_part(with = ..)]` closure. The bound tells the closure its argument's type.

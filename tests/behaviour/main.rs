@@ -1,11 +1,13 @@
 //! Keys, guards and options in one process. `tests/stores` runs the life cycle on every store.
 
 mod answers;
+mod client_keys;
 mod detach;
 mod formats;
 mod guards;
 mod hostile_store;
 mod identity;
+mod injected;
 mod interval;
 mod key_id;
 mod key_types;

@@ -4,6 +4,7 @@ mod abandoned;
 mod actix;
 mod any_result;
 mod as_sent;
+mod axum_extras;
 mod axum_replay;
 mod axum_returns;
 mod callers;

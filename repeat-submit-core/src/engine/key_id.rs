@@ -34,7 +34,7 @@ impl KeyId {
     }
 
     pub(crate) fn of(options: &Options<'_>, scope: Parts<'_>) -> Result<Self, Rejection> {
-        let (name, tag, text) = match options.identity {
+        let (name, tag, text) = match &options.identity {
             Identity::IdempotencyKey(text) => (options.name, Tag::IdempotencyKey, text),
             // No name, as in a token's key. It may be the function's path, which a deploy can change.
             Identity::Token(text) => ("", Tag::Token, text),

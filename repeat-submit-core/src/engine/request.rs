@@ -1,5 +1,6 @@
 //! A call with its key computed and its defaults applied.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use super::Engine;
@@ -50,11 +51,10 @@ pub(crate) struct Options<'a> {
 }
 
 /// What identifies a call, beside its scope.
-#[derive(Clone, Copy)]
 pub(crate) enum Identity<'a> {
     Arguments,
-    IdempotencyKey(Option<&'a str>),
-    Token(Option<&'a str>),
+    IdempotencyKey(Option<Cow<'a, str>>),
+    Token(Option<Cow<'a, str>>),
 }
 
 /// Where a call's key parts come from.
@@ -131,12 +131,12 @@ impl Request {
         let engine = options.engine.map_or_else(Engine::current, Engine::clone);
         let hashing = Hashing { algorithm: &engine.algorithm, name: options.name, scope };
         let has_no_identity =
-            matches!((options.identity, options.parts), (Identity::IdempotencyKey(None), KeyParts::None));
+            matches!((&options.identity, options.parts), (Identity::IdempotencyKey(None), KeyParts::None));
         let is_guarded = engine.enabled && !has_no_identity;
         let mut window = options.window.unwrap_or(engine.interval).min(TEN_YEARS);
 
         let mut key = KeyWriter::new(engine.algorithm, Layout::ByPosition);
-        let keyed_by = match (options.identity, subject) {
+        let keyed_by = match (&options.identity, subject) {
             _ if !is_guarded => KeyedBy::Parts,
             (Identity::Arguments, Some(subject)) => {
                 // A subject is the same whoever sets it, so its key leaves out the scope.
@@ -168,7 +168,7 @@ impl Request {
                 KeyedBy::IdempotencyKey
             }
             (Identity::Token(text), _) => {
-                let token = engine.verify_token(text.unwrap_or_default(), scope)?;
+                let token = engine.verify_token(text.as_deref().unwrap_or_default(), scope)?;
                 window = window.max(token.spent_for);
                 // With no name in the key, a token runs one call in all, and not one per function.
                 Hashing { name: "", ..hashing }.begin(&mut key, Tag::Token);

@@ -12,6 +12,43 @@ super::keyed_by! {
     for uuid::Uuid => |id| id.as_bytes();
 }
 
+#[cfg(feature = "url")]
+super::keyed_by! {
+    for url::Url => |url| url.as_str();
+}
+
+/// As with `==`, a map or a set is the same in any order, and its `as_slice()` is not.
+#[cfg(feature = "indexmap")]
+mod indexmap {
+    use indexmap::{IndexMap, IndexSet, map, set};
+
+    use crate::key::{KeyPart, KeyWriter};
+
+    impl<K: KeyPart, V: KeyPart, S> KeyPart for IndexMap<K, V, S> {
+        fn write_key(&self, key: &mut KeyWriter) {
+            key.unordered(self);
+        }
+    }
+
+    impl<T: KeyPart, S> KeyPart for IndexSet<T, S> {
+        fn write_key(&self, key: &mut KeyWriter) {
+            key.unordered(self);
+        }
+    }
+
+    impl<K: KeyPart, V: KeyPart> KeyPart for map::Slice<K, V> {
+        fn write_key(&self, key: &mut KeyWriter) {
+            key.sequence(self);
+        }
+    }
+
+    impl<T: KeyPart> KeyPart for set::Slice<T> {
+        fn write_key(&self, key: &mut KeyWriter) {
+            key.sequence(self);
+        }
+    }
+}
+
 #[cfg(feature = "rust_decimal")]
 super::keyed_by! {
     for rust_decimal::Decimal => |number| {

@@ -53,7 +53,7 @@ pub(crate) type Parts<'a> = &'a dyn Fn(&mut KeyWriter);
     note = "if the type is yours, add `#[derive(KeyPart)]` to it",
     note = "if it is another crate's, enable that crate's feature of `repeat-submit` (`uuid`, `serde_json`, `axum`, ...)",
     note = "if it identifies the caller, key its id: `scope = user.id, ignore = [user]`",
-    note = "if it is shared state, leave it out: `ignore = [db]`",
+    note = "if it is shared state or a cookie jar, leave it out: `ignore = [db]`",
     note = "if it is a request's body, such as an upload, wrap its extractor: `AsSent<Multipart>`"
 )]
 pub trait KeyPart {

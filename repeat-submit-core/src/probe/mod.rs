@@ -10,6 +10,7 @@ mod convert;
 pub(crate) mod detach;
 pub(crate) mod judge;
 pub(crate) mod kind;
+pub(crate) mod pattern;
 mod refuse;
 #[cfg(feature = "replay")]
 pub(crate) mod replay;

@@ -1,5 +1,6 @@
 //! The `Idempotency-Key` header.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -136,9 +137,9 @@ impl fmt::Display for IdempotencyKey {
 }
 
 impl ClientKey for IdempotencyKey {
-    fn text(&self) -> Option<&str> {
+    fn text(&self) -> Option<Cow<'_, str>> {
         // The guard refuses an empty key.
-        Some(if self.is_valid { &self.text } else { "" })
+        Some(Cow::Borrowed(if self.is_valid { &self.text } else { "" }))
     }
 }
 

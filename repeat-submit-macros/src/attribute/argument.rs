@@ -15,17 +15,30 @@ pub struct Argument {
     pub ty: Option<Type>,
     pub is_borrowed: bool,
     pub names: Vec<Ident>,
-    /// Whether the names leave out some of the value, as `_` and `..` do.
-    pub discards: bool,
+    pub binds: Binds,
     /// Set if the signature binds the whole value to a name of ours, and the body applies the pattern.
     pub whole: Option<(Ident, Pat)>,
     /// Moves it into the body, which drops it when the unguarded function would.
     pub rebinding: TokenStream,
 }
 
+/// What an argument's names hold of its value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Binds {
+    /// All of it.
+    All,
+    /// All that is inside a wrapper, as in `Json(order)`.
+    Content,
+    /// Not all of it: the pattern has a `_` or a `..`.
+    Less,
+    /// Nothing: it is a `_` that another macro has added, as async-graphql does for a resolver's context. The user can
+    /// neither name it in `ignore` nor use it in the body.
+    Injected,
+}
+
 impl Argument {
     /// Reads an argument, and leaves in the signature a pattern that only moves it into variables.
-    pub fn new((index, argument): (usize, &mut FnArg)) -> Self {
+    pub fn new(index: usize, argument: &mut FnArg, function: &Ident) -> Self {
         let typed = match argument {
             FnArg::Typed(typed) => typed,
             FnArg::Receiver(receiver) => {
@@ -40,7 +53,7 @@ impl Argument {
                     ty,
                     is_borrowed,
                     names: vec![name],
-                    discards: false,
+                    binds: Binds::All,
                     whole: None,
                     rebinding,
                 };
@@ -51,6 +64,7 @@ impl Argument {
         let attributes: TokenStream = having("cfg").chain(having("allow")).map(ToTokens::to_token_stream).collect();
 
         let pattern = (*typed.pat).clone();
+        let is_injected = is_injected(&pattern, function);
         let shape = Shape::of(&mut typed.pat);
         let (whole, rebinding) = if shape.discards || shape.bindings.iter().any(|binding| binding.by_ref.is_some()) {
             let name = format_ident!("__arg{index}", span = generated_at(pattern.span()));
@@ -69,7 +83,7 @@ impl Argument {
             is_borrowed: borrows(&typed.ty),
             ty: Some((*typed.ty).clone()),
             names: shape.names(),
-            discards: shape.discards,
+            binds: if is_injected { Binds::Injected } else { shape.binds() },
             whole,
             rebinding,
         }
@@ -80,7 +94,12 @@ impl Argument {
         let shape = Shape::of(&mut pattern.clone());
         self.whole = self.names.pop().map(|name| (name, pattern));
         self.names = shape.names();
-        self.discards = shape.discards;
+        self.binds = shape.binds();
+    }
+
+    /// Whether the names leave out some of the value.
+    pub fn discards(&self) -> bool {
+        matches!(self.binds, Binds::Less | Binds::Injected)
     }
 
     /// Binds references to the `wanted` names before the body, if the signature does not bind them.
@@ -101,6 +120,14 @@ pub fn allow_underscores<'a>(names: impl IntoIterator<Item = &'a Ident>) -> Opti
         .into_iter()
         .any(is_marked)
         .then(|| quote!(#[allow(clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]))
+}
+
+/// A token that a procedural macro has made points at that macro's call, where the source has some other text. If the
+/// function's name does too, the macro has rewritten all of it, and the user's own `_` would look the same.
+fn is_injected(pattern: &Pat, function: &Ident) -> bool {
+    let Pat::Wild(wild) = pattern else { return false };
+    wild.underscore_token.span.source_text().is_some_and(|text| text != "_")
+        && function.span().source_text().is_some_and(|text| *function == text)
 }
 
 /// Whether a reference or a lifetime is written in the type, other than a `'static` one.
@@ -127,6 +154,7 @@ fn borrows(ty: &Type) -> bool {
 struct Shape {
     bindings: Vec<PatIdent>,
     discards: bool,
+    unwraps: bool,
 }
 
 impl Shape {
@@ -135,6 +163,14 @@ impl Shape {
         let mut shape = Self::default();
         shape.visit_pat_mut(pattern);
         shape
+    }
+
+    fn binds(&self) -> Binds {
+        match self {
+            Self { discards: true, .. } => Binds::Less,
+            Self { unwraps: true, .. } => Binds::Content,
+            _ => Binds::All,
+        }
     }
 
     fn names(&self) -> Vec<Ident> {
@@ -151,7 +187,8 @@ impl VisitMut for Shape {
                 binding.mutability = None;
             }
             Pat::Struct(fields) => self.discards |= fields.rest.is_some(),
-            Pat::Paren(_) | Pat::Reference(_) | Pat::Slice(_) | Pat::Tuple(_) | Pat::TupleStruct(_) => {}
+            Pat::TupleStruct(_) => self.unwraps = true,
+            Pat::Paren(_) | Pat::Reference(_) | Pat::Slice(_) | Pat::Tuple(_) => {}
             // Also whatever we do not know: keying the whole argument is always safe.
             _ => self.discards = true,
         }

@@ -25,14 +25,15 @@ pub fn unbox(signature: &mut Signature, body: TokenStream) -> Option<(Vec<Argume
     let mut output = FutureOutput(None);
     output.visit_return_type_mut(&mut signature.output);
 
-    let arguments = signature.inputs.iter_mut().enumerate().map(|input| argument(input, &mut future.block)).collect();
+    let inputs = signature.inputs.iter_mut().enumerate();
+    let arguments = inputs.map(|(index, input)| argument(index, input, &signature.ident, &mut future.block)).collect();
     let statements = &future.block.stmts;
     Some((arguments, output.0?, quote!(#(#statements)*)))
 }
 
-fn argument((index, input): (usize, &mut FnArg), block: &mut Block) -> Argument {
+fn argument(index: usize, input: &mut FnArg, function: &Ident, block: &mut Block) -> Argument {
     let written = input.clone();
-    let mut argument = Argument::new((index, input));
+    let mut argument = Argument::new(index, input, function);
     if argument.whole.is_none() {
         *input = written;
         argument.rebinding = TokenStream::new();

@@ -3,9 +3,9 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Attribute, Expr, ExprReference, Ident, Token};
+use syn::{Expr, ExprReference, Ident, Token};
 
-use super::argument::allow_underscores;
+use super::argument::{Argument, Binds, allow_underscores};
 use super::expand::Template;
 use super::options::Options;
 use super::values::Policy;
@@ -50,7 +50,7 @@ impl Template<'_> {
             set(method, Some(part));
         }
 
-        let peeks = self.peeks(|argument, name| options.mention(name) || !argument.discards && self.is_keyed(name));
+        let peeks = self.peeks(|argument, name| options.mention(name) || !argument.discards() && self.is_keyed(name));
         let (variables, claim) = match key_id {
             None => (hygienic!(__claim), hygienic!(#call.claim())),
             Some(_) => (hygienic!((__claim, __key_id)), hygienic!(#call.claim_with_key_id())),
@@ -69,11 +69,11 @@ impl Template<'_> {
         for argument in &self.function.arguments {
             let keyed = argument.names.iter().filter(|name| self.is_keyed(name));
             match &argument.whole {
-                Some((whole, _)) if argument.discards => {
+                Some((whole, _)) if argument.discards() => {
                     let is_ignored = !argument.names.is_empty() && keyed.count() == 0;
-                    parts.extend((!is_ignored).then(|| key_part(whole, &argument.cfg)));
+                    parts.extend((!is_ignored).then(|| self.key_part(argument, whole)));
                 }
-                _ => parts.extend(keyed.map(|name| key_part(name, &argument.cfg))),
+                _ => parts.extend(keyed.map(|name| self.key_part(argument, name))),
             }
         }
         // Only `key = []` says that a call without an idempotency key has no identity.
@@ -83,15 +83,28 @@ impl Template<'_> {
         parts
     }
 
+    /// A reference to what the variable `name` of this argument puts into the key.
+    fn key_part(&self, argument: &Argument, name: &Ident) -> TokenStream {
+        let (span, cfg) = (generated_at(name.span()), &argument.cfg);
+        // Errors underline a part from its first token to its last, so the crate's path must lie at the name too.
+        let krate = self.krate.clone().into_iter().map(|mut token| {
+            token.set_span(token.span().located_at(span));
+            token
+        });
+        let private = quote_spanned!(span=> #(#krate)*::__private);
+        let part = match argument.binds {
+            Binds::All => quote_spanned!(span=> &#name),
+            Binds::Content => quote_spanned!(span=> #private::variable(&#name).part()),
+            Binds::Less => quote_spanned!(span=> &#private::whole(&#name)),
+            Binds::Injected => quote_spanned!(span=> #private::variable(&#name).part_or_nothing()),
+        };
+        // A tuple of one is keyed like its element, and an empty one adds nothing.
+        if cfg.is_empty() { part } else { quote_spanned!(span=> &(#(#cfg)* #part,)) }
+    }
+
     pub fn is_keyed(&self, name: &Ident) -> bool {
         self.options.key.is_none() && !self.options.ignores(name)
     }
-}
-
-fn key_part(name: &Ident, cfg: &[Attribute]) -> TokenStream {
-    let span = generated_at(name.span());
-    // A tuple of one is keyed like its element, and an empty one adds nothing.
-    if cfg.is_empty() { quote_spanned!(span=> &#name) } else { quote_spanned!(span=> &(#(#cfg)* &#name,)) }
 }
 
 /// `&expression`, in parentheses if it needs them.

@@ -33,7 +33,7 @@ use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Ident, Type};
 
-use super::argument::Argument;
+use super::argument::{Argument, Binds};
 use super::function::Function;
 use super::options::Options;
 use super::output::{Conversion, Output, is_nameable};
@@ -152,8 +152,11 @@ impl Template<'_> {
         let search = if self.kind_decides_detach() { hygienic!(taking) } else { hygienic!(for_role) };
         let mut kind = hygienic!(let __kind = #returns.#search::<fn(#(#types),*)>().kind(););
 
-        let is_keyed =
-            |argument: &&Argument| argument.names.is_empty() || argument.names.iter().any(|name| self.is_keyed(name));
+        // An injected argument may be left out of the key, so it cannot be relied on to say who is asking.
+        let is_keyed = |argument: &&Argument| {
+            argument.binds != Binds::Injected
+                && (argument.names.is_empty() || argument.names.iter().any(|name| self.is_keyed(name)))
+        };
         if self.options.scope.is_none()
             && self.options.key.is_none()
             && (1..=MAX_EXTRACTORS).contains(&arguments.len())

@@ -48,7 +48,8 @@ impl Parse for Function {
                 ReturnType::Default => parse_quote!(()),
                 ReturnType::Type(_, output) => (**output).clone(),
             };
-            (signature.inputs.iter_mut().enumerate().map(Argument::new).collect(), output, statements)
+            let inputs = signature.inputs.iter_mut().enumerate();
+            (inputs.map(|(index, input)| Argument::new(index, input, &signature.ident)).collect(), output, statements)
         };
         Ok(Self {
             attributes,

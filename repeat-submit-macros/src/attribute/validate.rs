@@ -116,7 +116,7 @@ fn check_ignored(ignored: &Ignored, options: &Options, function: &Function) -> R
         let known = if names.is_empty() { "there are none".into() } else { format!("they are {}", names.join(", ")) };
         return Err(Error::new(*span, format!("`{name}` is not one of this function's arguments; {known}")));
     };
-    if argument.discards && !argument.names.iter().all(|name| options.ignores(name)) {
+    if argument.discards() && !argument.names.iter().all(|name| options.ignores(name)) {
         let message = format!(
             "`{name}` belongs to a pattern with `_` or `..`, which puts its whole argument in the key; \
              mark the field `#[key_part(ignore)]`, or list what counts in `key = [..]`"

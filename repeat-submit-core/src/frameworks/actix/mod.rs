@@ -10,6 +10,7 @@ mod replay;
 mod reply;
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::future::{Ready, ready};
 use std::mem::ManuallyDrop;
 
@@ -23,7 +24,7 @@ pub use layer::RepeatSubmitMiddleware;
 pub use reply::Reply;
 
 use crate::engine::veto::Veto;
-use crate::key::{KeyPart, keyed_by};
+use crate::key::{ClientKey, KeyPart, keyed_by};
 use crate::rejection::Rejection;
 use crate::web::caller::Caller;
 use crate::web::credentials::MissingCredentials;
@@ -43,6 +44,12 @@ keyed_by! {
         Either::Left(left) => Ok(left),
         Either::Right(right) => Err(right),
     };
+}
+
+impl<T: ClientKey> ClientKey for Path<T> {
+    fn text(&self) -> Option<Cow<'_, str>> {
+        T::text(self)
+    }
 }
 
 impl FromRequest for Caller {

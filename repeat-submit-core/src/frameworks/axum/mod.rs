@@ -1,9 +1,13 @@
 //! axum: key parts, extractors and refusals.
 
 mod as_sent;
+#[cfg(any(feature = "axum-extra", feature = "axum-extra-0-10"))]
+mod extra;
 mod kind;
 mod outcome;
 mod replay;
+
+use std::borrow::Cow;
 
 use axum::extract::{FromRequestParts, OptionalFromRequestParts, OriginalUri, Path, Query, RawQuery};
 use axum::response::{IntoResponse, Response};
@@ -12,7 +16,7 @@ use http::StatusCode;
 use http::request::Parts;
 use serde_json::Value;
 
-use crate::key::{KeyPart, keyed_by};
+use crate::key::{ClientKey, KeyPart, keyed_by};
 use crate::rejection::Rejection;
 use crate::web::caller::Caller;
 use crate::web::credentials::MissingCredentials;
@@ -28,6 +32,12 @@ keyed_by! {
     [T: KeyPart] for Extension<T> => |extension| extension.0;
     for OriginalUri => |uri| uri.0;
     for RawQuery => |query| uri::fields(query.0.as_deref().unwrap_or_default().as_bytes());
+}
+
+impl<T: ClientKey> ClientKey for Path<T> {
+    fn text(&self) -> Option<Cow<'_, str>> {
+        self.0.text()
+    }
 }
 
 pub(super) fn original_uri(extensions: &http::Extensions) -> Option<&http::Uri> {

@@ -8,6 +8,7 @@
 
 #![expect(clippy::missing_panics_doc, reason = "failing the test is how this crate reports trouble")]
 
+mod certificate;
 mod folder;
 mod mariadb;
 mod meter;
@@ -24,6 +25,7 @@ mod watchdog;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use certificate::Certificate;
 pub use folder::Folder;
 pub use mariadb::MariaDb;
 pub use meter::{Meter, Usage};

@@ -1,9 +1,7 @@
 //! Which certificates are accepted.
 
-use std::process::Command;
-
 use repeat_submit::store::RedisStore;
-use testbed::{Folder, Redis, free_port, wait_until};
+use testbed::{Certificate, Redis, free_port, wait_until};
 
 use crate::support::{check, in_full};
 
@@ -11,25 +9,19 @@ use crate::support::{check, in_full};
 struct Secured {
     redis: Redis,
     url: String,
-    certificate: String,
-    folder: Folder,
+    certificate: Certificate,
 }
 
 impl Secured {
     fn start(name: &str, arguments: &[&str]) -> Self {
-        let (folder, port) = (Folder::create(), free_port().to_string());
-        let [certificate, key] = ["certificate", "key"].map(|name| folder.join(name).display().to_string());
-        let request = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={port} \
-                       -addext subjectAltName={name} -addext basicConstraints=critical,CA:FALSE"
-        );
-        let made =
-            Command::new("openssl").args(request.split(' ')).args(["-out", &certificate, "-keyout", &key]).output();
-        assert!(made.unwrap().status.success());
-        let files = ["--tls-cert-file", &certificate, "--tls-key-file", &key, "--tls-ca-cert-file", &certificate];
+        // rustls has two providers here, and does not choose.
+        _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let (certificate, port) = (Certificate::create(name), free_port().to_string());
+        let Certificate { path, key, .. } = &certificate;
+        let files = ["--tls-cert-file", path, "--tls-key-file", key, "--tls-ca-cert-file", path];
         let redis =
             Redis::start_with(&[&["--tls-port", &port, "--tls-auth-clients", "no"], &files[..], arguments].concat());
-        Self { redis, url: format!("rediss://127.0.0.1:{port}"), certificate, folder }
+        Self { redis, url: format!("rediss://127.0.0.1:{port}"), certificate }
     }
 
     /// A Cluster of one node, which announces its IP address.
@@ -43,7 +35,7 @@ impl Secured {
     }
 
     fn trusting_url(&self) -> String {
-        format!("{}?ca_file={}", self.url, self.certificate)
+        format!("{}?ca_file={}", self.url, self.certificate.path)
     }
 }
 
@@ -85,8 +77,8 @@ async fn a_cluster_node_needs_a_certificate_for_its_address_or_for_the_name_in_t
         let port = node.url.rsplit(':').next().unwrap();
         seed.redis.command(&["CONFIG", "SET", "cluster-announce-tls-port", port, "cluster-announce-port", port]);
         wait_until("the seed announces the node", || seed.redis.command(&["CLUSTER", "SLOTS"]).contains(port));
-        let both = seed.folder.join("both");
-        std::fs::write(&both, [&seed, &node].map(|server| std::fs::read(&server.certificate).unwrap()).concat())
+        let both = seed.certificate.folder.join("both");
+        std::fs::write(&both, [&seed, &node].map(|server| std::fs::read(&server.certificate.path).unwrap()).concat())
             .unwrap();
 
         let url = format!("{}?ca_file={}", seed.url.replace("127.0.0.1", "localhost"), both.display());

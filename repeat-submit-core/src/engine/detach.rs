@@ -74,7 +74,7 @@ impl<F> Drop for Detached<F> {
     fn drop(&mut self) {
         if let Some((runtime, scope)) = self.context.take()
             && let (Some(future), Some(engine), Some(job)) = (self.future.take(), self.engine.take(), self.job.take())
-            && TIMED_OUT.try_get().is_err()
+            && TIMED_OUT.try_with(|()| ()).is_err()
         {
             (self.spawn)(Abandoned { future: Scoped::new(scope, future), engine, runtime, job });
         }

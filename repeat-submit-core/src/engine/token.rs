@@ -61,7 +61,7 @@ fn parse(text: &str) -> Option<(Body, Duration, blake3::Hash)> {
     let (body, signature) = bytes.split_first_chunk()?;
     let [VERSION, rest @ ..]: &Body = body else { return None };
     let expiry = Duration::from_micros(u64::from_le_bytes(*rest.first_chunk()?));
-    Some((*body, expiry, blake3::Hash::from_slice(signature).ok()?))
+    Some((*body, expiry, blake3::Hash::from_bytes(signature.try_into().ok()?)))
 }
 
 fn sign(signer: Algorithm, body: &[u8], scope: &dyn Fn(&mut KeyWriter)) -> Result<blake3::Hash, Rejection> {

@@ -124,7 +124,7 @@ mod json {
     impl KeyPart for Number {
         fn write_key(&self, key: &mut KeyWriter) {
             let exact = |float: &f64| Self::from_f64(*float).as_ref() == Some(self);
-            if let Some(integer) = self.as_i128() {
+            if let Some(integer) = as_i128(self) {
                 integer.write_key(key);
             } else if let Some(float) = self.as_f64().filter(exact) {
                 float.write_key(key);
@@ -132,6 +132,16 @@ mod json {
                 // With `arbitrary_precision`, a number can have more digits than a float.
                 key.variant(&self.to_string());
             }
+        }
+    }
+
+    /// `Number` has this method only from `serde_json` 1.0.131. Its text is needed only with `arbitrary_precision`.
+    fn as_i128(number: &Number) -> Option<i128> {
+        match (number.as_i64(), number.as_u64()) {
+            (Some(signed), _) => Some(signed.into()),
+            (_, Some(unsigned)) => Some(unsigned.into()),
+            _ if number.is_f64() => None,
+            _ => number.to_string().parse().ok(),
         }
     }
 }

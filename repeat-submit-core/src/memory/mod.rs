@@ -11,7 +11,9 @@ mod slot;
 mod subject;
 mod sweep;
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 #[cfg(feature = "bloom")]
@@ -276,6 +278,7 @@ fn record_of(shard: &Shard, slot: Slot, remaining: Micros) -> Record {
 #[inline]
 fn notify_watchers(signal: Option<Signal>, record: Option<&Record>) {
     if let Some(signal) = signal {
-        _ = signal.try_set(record.cloned());
+        // Only whoever takes a signal out of its shard sets it, so this is ready at once.
+        _ = pin!(signal.set(record.cloned())).poll(&mut Context::from_waker(Waker::noop()));
     }
 }

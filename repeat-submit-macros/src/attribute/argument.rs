@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, FieldPat, FnArg, Ident, Lifetime, Pat, PatIdent, ReceiverKind, Type, TypeReference, parse_quote};
+use syn::{Attribute, FieldPat, FnArg, Ident, Lifetime, Pat, PatIdent, Type, TypeReference, parse_quote};
 
 use crate::{generated_at, hygienic};
 
@@ -43,9 +43,8 @@ impl Argument {
             FnArg::Typed(typed) => typed,
             FnArg::Receiver(receiver) => {
                 let name = Ident::from(receiver.self_token);
-                let ty = if let ReceiverKind::Typed(_, ty) = &receiver.kind { Some((**ty).clone()) } else { None };
-                let is_borrowed =
-                    matches!(receiver.kind, ReceiverKind::Reference(..)) || ty.as_ref().is_some_and(borrows);
+                let ty = receiver.colon_token.map(|_| (*receiver.ty).clone());
+                let is_borrowed = receiver.reference.is_some() || ty.as_ref().is_some_and(borrows);
                 // `self` cannot be rebound, but naming it makes the block capture all of it.
                 let rebinding = if ty.is_none() && is_borrowed { quote!() } else { hygienic!(let _ = &#name;) };
                 return Self {

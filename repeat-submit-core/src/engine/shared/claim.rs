@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::coop::consume_budget;
 use tokio::time::{Instant, sleep};
 
 use super::leases::Lease;
@@ -36,7 +35,8 @@ impl<S: Store> Shared<S> {
     /// knows whether they are duplicates.
     pub(super) async fn claim(self: &Arc<Self>, request: &Request, waiter: &mut Waiter) -> Attempt {
         // Yields now and then. If the store always answers at once, a loop of calls would never let its own writes run.
-        consume_budget().await;
+        #[allow(deprecated, reason = "its new path needs Tokio 1.44")]
+        tokio::task::consume_budget().await;
         let (start, memory, key) = (Instant::now(), request.memory(), request.memory_key());
         // The answer to a claim that was sent before this call arrived may be out of date.
         let mut is_fresh = false;

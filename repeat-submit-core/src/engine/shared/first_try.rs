@@ -12,7 +12,6 @@ use futures_util::future::{join_all, select};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
-use tokio::task::coop::unconstrained;
 
 use super::settle::{FinalWrite, WriteStep};
 use crate::store::Store;
@@ -83,7 +82,8 @@ impl<S: Store> FirstTry<S> {
         let all =
             join_all(self.writes.lock().iter().map(|write| Some(write.as_ref()?.step())).enumerate().map(&send_one));
         // Tokio would otherwise break off after every 128 answers.
-        unconstrained(all).await;
+        #[allow(deprecated, reason = "its new path needs Tokio 1.44")]
+        tokio::task::unconstrained(all).await;
     }
 
     fn take_unanswered(&self) -> impl Iterator<Item = FinalWrite<S>> {

@@ -1,18 +1,23 @@
 //! Reaching a server: its address, credentials and TLS.
 
+use std::any::Any;
 use std::net::{IpAddr, SocketAddr};
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::time::Duration;
 
+use futures_util::FutureExt as _;
 use redis::aio::MultiplexedConnection;
 use redis::io::AsyncDNSResolver;
 use redis::{AsyncConnectionConfig, Client, ConnectionAddr, ConnectionInfo, ProtocolVersion, RedisFuture, RedisResult};
-use rustls::crypto::{CryptoProvider, ring};
 use tokio::time::Instant;
 
 use crate::store::StoreError;
 use crate::store::runtime::within;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+const NO_PROVIDER: &str = "rustls has no `CryptoProvider`. Depend on `rustls` with exactly one of its features `aws-lc-rs` \
+                           and `ring`, or call `CryptoProvider::install_default` before you connect";
 
 /// An address, with the credentials and TLS settings for it.
 #[derive(Clone)]
@@ -72,13 +77,12 @@ impl Server {
 
     /// The connection lives on the current runtime. It has no timeouts of its own.
     pub(super) async fn connect(&self) -> Result<MultiplexedConnection, StoreError> {
-        // `redis` uses the process's provider, and rustls panics if there is none and it cannot choose.
-        if matches!(self.address(), ConnectionAddr::TcpTls { .. }) && CryptoProvider::get_default().is_none() {
-            #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but it is what the SQL stores use too")]
-            let provider = ring::default_provider();
-            _ = provider.install_default();
-        }
-        let mut connection = self.open().await;
+        let mut connection = match AssertUnwindSafe(self.open()).catch_unwind().await {
+            Ok(connection) => connection,
+            // rustls panics if it has no provider, and offers no way to ask beforehand.
+            Err(panic) if is_about_the_provider(&*panic) => return Err(NO_PROVIDER.into()),
+            Err(panic) => resume_unwind(panic),
+        };
         if connection.as_ref().is_err_and(redis::RedisError::is_io_error)
             && let Some(server) = self.under_cluster_name()
         {
@@ -103,6 +107,11 @@ impl Server {
         let config = self.config.clone().set_dns_resolver(ResolveTo(host.parse().ok()?));
         Some(Self { config, ..self.at(self.cluster_name.as_ref()?, *port) })
     }
+}
+
+fn is_about_the_provider(panic: &(dyn Any + Send)) -> bool {
+    let message = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
+    message.is_some_and(|message| message.contains("CryptoProvider"))
 }
 
 /// Resolves every name to one address.

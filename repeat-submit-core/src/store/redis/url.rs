@@ -1,12 +1,15 @@
 //! Reads a URL. No error repeats any of it, since a password with an unescaped `/` or `?` spills into other parts.
 
-use redis::{Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo, TlsCertificates};
+use redis::{Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
 
 use super::RedisOptions;
 use crate::store::StoreError;
 
 const MALFORMED: &str = "the Redis URL must look like redis://user:password@host:port/db, with any of / ? # % in the \
                          password percent-encoded";
+
+const NO_TLS: &str = "this Redis URL needs TLS, but this build has none. Add the feature `tokio-rustls-comp` or \
+                      `tokio-native-tls-comp` to `repeat-submit`";
 
 pub(super) struct Target {
     pub(super) options: RedisOptions,
@@ -24,6 +27,11 @@ pub(super) fn parse(url: &str) -> Result<Target, StoreError> {
         Some((base, "cluster")) => (base, false),
         _ => (&*scheme, false),
     };
+    let uses_tls = matches!(scheme, "rediss" | "valkeys");
+    // We ask the `redis` crate, because the application may have turned on one of its TLS features directly.
+    if uses_tls && "rediss://host".into_connection_info().is_err() {
+        return Err(NO_TLS.into());
+    }
     let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     let (user, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
 
@@ -33,7 +41,7 @@ pub(super) fn parse(url: &str) -> Result<Target, StoreError> {
         match url.fragment() {
             None => {}
             // The `redis` crate reads this one, and then accepts any certificate.
-            Some("insecure") if matches!(scheme, "rediss" | "valkeys") => {}
+            Some("insecure") if uses_tls => {}
             Some("insecure") => return Err("`#insecure` needs TLS: start the URL with rediss".into()),
             Some(_) => return Err(MALFORMED.into()),
         }
@@ -109,8 +117,14 @@ impl Query {
             (Some(_), ConnectionAddr::TcpTls { insecure: true, .. }) => {
                 Err("`#insecure` would ignore `ca_file`: give the Redis URL only one of them".into())
             }
+            #[cfg(feature = "tokio-rustls-comp")]
             (Some(pem), ConnectionAddr::TcpTls { .. }) => {
-                Ok(Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert: Some(pem.clone()) })?)
+                let certificates = redis::TlsCertificates { client_tls: None, root_cert: Some(pem.clone()) };
+                Ok(Client::build_with_tls(info, certificates)?)
+            }
+            #[cfg(not(feature = "tokio-rustls-comp"))]
+            (Some(_), ConnectionAddr::TcpTls { .. }) => {
+                Err("`ca_file` needs the feature `tokio-rustls-comp` of `repeat-submit`".into())
             }
             (Some(_), _) => Err("`ca_file` needs TLS: start the URL with rediss".into()),
         }

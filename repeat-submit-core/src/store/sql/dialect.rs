@@ -4,8 +4,8 @@
 //! server, every statement is plain text with its values written out. One that the driver prepares, named or not, takes
 //! two round trips, and the second could run what another client has prepared.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 use sqlx::{Connection, Database, Error};
 
@@ -67,6 +67,12 @@ pub trait Dialect: RunsStatements {
     /// Adjusts the options that a URL gave.
     fn tune(options: Options<Self>) -> Options<Self> {
         options
+    }
+
+    /// For [`tls`](super::tls): if `options` use TLS only where it is offered, and their server offers it, returns the
+    /// same options with TLS required.
+    fn require_offered_tls(_options: &Options<Self>) -> impl Future<Output = io::Result<Option<Options<Self>>>> + Send {
+        async { Ok(None) }
     }
 
     /// Makes the store's own connections give up soon on a lock that they meet while they are being opened.

@@ -19,6 +19,7 @@ mod setup;
 mod sqlite;
 mod sweep;
 mod text;
+mod tls;
 mod transaction;
 mod upsert;
 

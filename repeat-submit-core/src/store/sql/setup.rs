@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::dialect::{Dialect, Options, Place, Session};
 use super::link::Links;
+use super::tls;
 use super::upsert::Upsert;
 use crate::random::random;
 use crate::store::runtime::BACKGROUND;
@@ -38,6 +39,7 @@ pub(super) fn parse<DB: Dialect>(url: &str) -> Result<Options<DB>, StoreError> {
 /// Returns a pool with the URL's settings, and a connection that shows them to work.
 pub(super) async fn open<DB: Dialect>(url: &str) -> Result<(Pool<DB>, DB::Connection), StoreError> {
     let options = parse::<DB>(url)?;
+    retry_contention::<DB, _, _>(|| tls::check::<DB>(&options)).await?;
     // A pool would keep trying a server that refuses us, and then report only a timeout.
     let first = retry_contention::<DB, _, _>(|| DB::Connection::connect_with(&options)).await?;
     let _runtime = BACKGROUND.enter();
@@ -92,7 +94,11 @@ async fn create_table<DB: Dialect>(connection: &mut DB::Connection, preamble: &s
 
 /// Borrows a connection of the application's, for preparing the table where the application would find it.
 pub(super) async fn acquire<DB: Dialect>(pool: &Pool<DB>) -> Result<PoolConnection<DB>, StoreError> {
-    retry_contention::<DB, _, _>(|| pool.acquire()).await
+    // The pool goes first, because it waits for a server that is starting. But a lack of TLS may be why it failed.
+    let connection = retry_contention::<DB, _, _>(|| pool.acquire()).await;
+    let options = pool.connect_options();
+    retry_contention::<DB, _, _>(|| tls::check::<DB>(&options)).await?;
+    connection
 }
 
 /// Checks that the store's own connections find the table too, which in a private SQLite database they do not.
@@ -132,7 +138,7 @@ async fn attempt<DB: Dialect, T>(
     deadline: Instant,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<Option<T>, StoreError> {
-    match timeout_at(deadline, work).await {
+    match timeout_at(deadline, work).await.map(|result| result.map_err(tls::explain)) {
         Ok(Err(error)) if DB::is_contention(&error) && Instant::now() + PAUSE * 10 < deadline => {
             sleep(PAUSE).await;
             Ok(None)

@@ -1,11 +1,13 @@
 //! MySQL and MariaDB.
 
+mod tls;
 mod write;
 
 use std::fmt::Display;
+use std::io;
 
 use futures_util::TryStreamExt as _;
-use sqlx::mysql::{MySqlDatabaseError, MySqlRow};
+use sqlx::mysql::{MySqlConnectOptions, MySqlDatabaseError, MySqlRow};
 use sqlx::{AssertSqlSafe, Either, Error, FromRow, MySql, MySqlConnection, Row as _, raw_sql};
 
 use super::dialect::{Dialect, Place, Session};
@@ -36,6 +38,10 @@ CREATE TABLE IF NOT EXISTS repeat_submit (
     const LOCKS_GAPS: bool = true;
     const STEPS_PER_STATEMENT: usize = 256;
     const STATEMENTS_AT_ONCE: usize = 2;
+
+    async fn require_offered_tls(options: &MySqlConnectOptions) -> io::Result<Option<MySqlConnectOptions>> {
+        tls::require_if_offered(options).await
+    }
 
     /// One second is the shortest wait that MySQL allows, and it cannot be set for one statement. With safe updates,
     /// MariaDB refuses the sweep's join. No claim relies on these settings, so a proxy may refuse them.

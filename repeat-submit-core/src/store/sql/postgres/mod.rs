@@ -6,7 +6,9 @@
 //! The statements of one round trip share a transaction.
 
 mod statement;
+mod tls;
 
+use std::io;
 use std::time::Duration;
 
 use hex::FromHex;
@@ -42,6 +44,10 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
     fn tune(options: PgConnectOptions) -> PgConnectOptions {
         // By default PgBouncer refuses a client that sets it, and we read no floats.
         options.extra_float_digits(None)
+    }
+
+    async fn require_offered_tls(options: &PgConnectOptions) -> io::Result<Option<PgConnectOptions>> {
+        tls::require_if_offered(options).await
     }
 
     async fn configure(_: &mut PgConnection, preparation: &mut Preparation) -> Result<(), Error> {

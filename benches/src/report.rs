@@ -1,4 +1,4 @@
-//! Prints tables, and with `--write` also puts them into the manual.
+//! Prints tables, and with `--write` also puts them into the manual, without the targets.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -21,15 +21,20 @@ impl Table {
     }
 
     pub fn publish(&self) {
-        let markdown = self.markdown();
-        println!("\n{}\n\n{markdown}", self.name);
+        println!("\n{}\n\n{}", self.name, self.markdown());
         if let Some(path) = in_manual("performance.md") {
+            let markdown = self.without_targets().markdown();
             let page = fs::read_to_string(&path).expect("the manual has a page on performance");
             let marker = format!("<!-- {} -->\n", self.name);
             let (before, rest) = page.split_once(&marker).expect("the page has a place for this table");
             let (_, after) = rest.split_once("<!-- end -->").expect("the table's place has an end");
             fs::write(path, format!("{before}{marker}{markdown}<!-- end -->{after}")).expect("the page is writable");
         }
+    }
+
+    fn without_targets(&self) -> Self {
+        let figure = |cell: &String| cell.split_once(TARGET).map_or(&**cell, |(figure, _)| figure).to_owned();
+        Self { name: self.name, rows: self.rows.iter().map(|row| row.iter().map(figure).collect()).collect() }
     }
 
     fn markdown(&self) -> String {
@@ -52,13 +57,17 @@ pub fn in_manual(file: &str) -> Option<PathBuf> {
 /// The repository.
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-pub fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "**missed**" }
+/// Parts a figure from its target.
+const TARGET: &str = "; target ";
+
+/// A cell with a figure, its target, and whether that is met.
+pub fn judged(figure: &str, target: &str, is_met: bool) -> String {
+    format!("{figure}{TARGET}{target} {}", if is_met { "met" } else { "MISSED" })
 }
 
 /// A ratio that must reach `target`. It is rounded down, so that a miss never reads as a hit.
 pub fn against(ratio: f64, target: f64) -> String {
-    format!("{:.2}x, {}", (ratio * 100.0).floor() / 100.0, verdict(ratio >= target))
+    judged(&format!("{:.2}x", (ratio * 100.0).floor() / 100.0), &format!("{target}x"), ratio >= target)
 }
 
 /// Rounds to a whole number, with commas between the thousands.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use allocation_counter::measure;
 use benches::contestants::{HOUR, finish, place_under};
-use benches::report::{Table, verdict, whole};
+use benches::report::{Table, judged, whole};
 use benches::shop::{Order, SMALL, placed};
 use repeat_submit::{Guard, TestClock};
 
@@ -36,12 +36,12 @@ fn main() {
     let repeated = runs(&guard, Duration::ZERO, (1..users.start).step_by(10));
     let a_key = held.bytes_current as f64 / KEYS as f64;
 
-    let mut table = Table::new("bloom", ["What", "Measured", "Target", "Verdict"]);
-    table.row(["Bytes a key of one window, both filters counted", &format!("{a_key:.2}"), "8", verdict(a_key <= 8.0)]);
+    let mut table = Table::new("bloom", ["What", "Measured"]);
+    table.row(["Bytes a key of one window, both filters counted", &judged(&format!("{a_key:.2}"), "8", a_key <= 8.0)]);
     let measured = format!("{:.2} ({refused} in {})", rate * 1e6, whole(PROBES as f64));
-    table.row(["False refusals in a million", &measured, "1", verdict(rate <= RATE)]);
-    table.row(["Duplicates admitted, of 2 million", &repeated.to_string(), "0", verdict(repeated == 0)]);
-    table.row(["Nanoseconds a first call", &whole(first_call), "", ""]);
+    table.row(["False refusals in a million", &judged(&measured, "1", rate <= RATE)]);
+    table.row(["Duplicates admitted, of 2 million", &judged(&repeated.to_string(), "0", repeated == 0)]);
+    table.row(["Nanoseconds a first call", &whole(first_call)]);
     table.publish();
 }
 

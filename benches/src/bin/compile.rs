@@ -47,7 +47,7 @@ fn main() -> anyhow::Result<()> {
     }
     let times @ [guarded, instrumented, _] = times.map(least);
     let mut table =
-        Table::new("compile", ["`#[repeat_submit]`", "`#[instrument]`", "No attribute", "1.32x `#[instrument]`"]);
+        Table::new("compile", ["`#[repeat_submit]`", "`#[instrument]`", "No attribute", "Beside `#[instrument]`"]);
     table.row(times.map(whole).into_iter().chain([against(instrumented / guarded, 1.32)]));
     table.publish();
     Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use allocation_counter::measure;
 use benches::contestants::{Contestant, HOUR, OURS, PEERS, finish, place_under};
-use benches::report::{Table, size, verdict, whole};
+use benches::report::{Table, judged, size, whole};
 use benches::shop::{Order, SMALL, placed};
 use benches::trial::Scenario;
 use cpu_time::ThreadTime;
@@ -20,9 +20,9 @@ fn main() {
     peers.row(contestants.into_iter().map(bytes_a_key).map(whole));
     peers.publish();
 
-    let mut table = Table::new("footprint", ["What", "Measured", "Target", "Verdict"]);
+    let mut table = Table::new("footprint", ["What", "Measured"]);
     let mut row = |what: &str, measured: String, target: &str, is_met: bool| {
-        table.row([what, &measured, target, verdict(is_met)]);
+        table.row([what, &judged(&measured, target, is_met)]);
     };
     for bytes in [SMALL, 1 << 10] {
         let (full, left) = burst(bytes);

@@ -28,9 +28,9 @@ fn main() {
 
 fn beside_the_peers() {
     let names: Vec<_> = [OURS].iter().chain(&PEERS).map(|contestant| contestant.name).collect();
-    let header = |targets: &[&'static str]| [&["Arguments", "Keys", "Threads"][..], &names, targets].concat();
-    let mut firsts = Table::new("first calls", header(&["2x the fastest"]));
-    let mut duplicates = Table::new("duplicates", header(&["Target", "Beside governor", "2x the others"]));
+    let header = |ratios: &[&'static str]| [&["Arguments", "Keys", "Threads"][..], &names, ratios].concat();
+    let mut firsts = Table::new("first calls", header(&["Beside the fastest peer"]));
+    let mut duplicates = Table::new("duplicates", header(&["Beside governor", "Beside the fastest other"]));
 
     for (bytes, keys, target) in SIZES {
         for threads in [1, 2] {
@@ -47,9 +47,8 @@ fn beside_the_peers() {
             };
             let lead = |times: &[f64], from: usize| least(times[from..].iter().copied()) / times[0];
             firsts.row(cells(&first).into_iter().chain([against(lead(&first, 1), 2.0)]));
-            let targets =
-                [format!("{target}x"), against(duplicate[1] / duplicate[0], target), against(lead(&duplicate, 2), 2.0)];
-            duplicates.row(cells(&duplicate).into_iter().chain(targets));
+            let ratios = [against(duplicate[1] / duplicate[0], target), against(lead(&duplicate, 2), 2.0)];
+            duplicates.row(cells(&duplicate).into_iter().chain(ratios));
 
             if let Some(path) =
                 in_manual("performance.svg").filter(|_| (bytes, keys, target) == SIZES[0] && threads == 1)
@@ -64,7 +63,7 @@ fn beside_the_peers() {
 }
 
 fn replay() {
-    let mut table = Table::new("replay", ["Arguments", "Call", "repeat-submit", "cached", "1x cached"]);
+    let mut table = Table::new("replay", ["Arguments", "Call", "repeat-submit", "cached", "Ratio"]);
     for bytes in [SMALL, 1 << 10] {
         let scenario = Scenario { bytes, keys: 20_000, threads: 1 };
         let timings = trial::race([OURS_REPLAYING, CACHED_REPLAYING], scenario, BUDGET / 2);

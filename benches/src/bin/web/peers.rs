@@ -30,8 +30,8 @@ const DAY_SECONDS: i64 = 24 * 60 * 60;
 
 pub async fn run() -> anyhow::Result<()> {
     let names = ["repeat-submit", "idempotent", "axum-idempotent, hashing", "axum-idempotent, key only"];
-    let targets = ["2x those that read the body", "2x the fastest"];
-    let mut table = Table::new("web peers", [&["Store", "Body"][..], &names, &targets].concat());
+    let ratios = ["Beside the fastest that reads the body", "Beside the fastest"];
+    let mut table = Table::new("web peers", [&["Store", "Body"][..], &names, &ratios].concat());
     if SIZES.iter().any(|&bytes| is_chosen(&row("memory", bytes))) {
         let sessions = MokaStore::builder().max_capacity(u64::MAX).build();
         let mut contestants = vec![ours(roomy_guard()), idempotent(MemoryStore::builder().try_build()?)];

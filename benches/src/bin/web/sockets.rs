@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use benches::load::{Client, Load};
 use benches::median;
-use benches::report::{Table, verdict, whole};
+use benches::report::{Table, judged, whole};
 use benches::shop::SMALL;
 use cpu_time::{ProcessTime, ThreadTime};
 
@@ -31,7 +31,7 @@ pub async fn run() -> anyhow::Result<()> {
         ("tonic, with the layer", grpc, all, None),
     ];
 
-    let mut table = Table::new("web", ["Server", "Arguments", "Unguarded", "Guarded", "Share", "Target"]);
+    let mut table = Table::new("web", ["Server", "Arguments", "Unguarded", "Guarded", "Share"]);
     for (server, [plain, guarded], sizes, target) in servers {
         for &bytes in sizes.iter().filter(|bytes| is_chosen(&format!("sockets: {bytes} B, {server}."))) {
             let rounds = if bytes == SMALL { 100 } else { 30 };
@@ -42,9 +42,11 @@ pub async fn run() -> anyhow::Result<()> {
             }
             let [plain, guarded] = [0, 1].map(|side| whole(median(rounds.iter().map(|round| round[side]))));
             let share = (median(rounds.iter().map(|[plain, guarded]| guarded / plain)) * 1000.0).floor() / 10.0;
-            let target = target.filter(|_| bytes == SMALL);
-            let target = target.map(|target| format!("{target}%, {}", verdict(share >= target))).unwrap_or_default();
-            table.row([server.into(), format!("{bytes} B"), plain, guarded, format!("{share:.1}%"), target]);
+            let share = match (format!("{share:.1}%"), target.filter(|_| bytes == SMALL)) {
+                (figure, Some(target)) => judged(&figure, &format!("{target}%"), share >= target),
+                (figure, None) => figure,
+            };
+            table.row([server.into(), format!("{bytes} B"), plain, guarded, share]);
         }
     }
     table.publish();

@@ -90,7 +90,8 @@ impl RedisOptions {
 }
 
 impl RedisStore {
-    /// Connects by URL. `rediss` in place of `redis` turns on TLS.
+    /// Connects by URL. `rediss` in place of `redis` turns on TLS, which needs the feature `tokio-rustls-comp` or
+    /// `tokio-native-tls-comp`.
     ///
     /// | Servers | URL |
     /// |---|---|

@@ -36,4 +36,5 @@ mod recipes;
 mod stalls;
 mod store;
 mod support;
+mod tls;
 mod transaction;

@@ -1,9 +1,9 @@
 //! Asks for a key, and answers with a permit or a rejection.
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::{fmt, mem};
 
 use super::{Attempt, BoxFuture, Engine, Permit, Request, Waiter, subject, wait};
 use crate::memory::{Claimed, PlainClaim};
@@ -13,14 +13,16 @@ use crate::rejection::Rejection;
 
 /// The future of [`Call::claim`](crate::Call::claim). Dropped at any point, it leaves the key free.
 #[must_use = "futures do nothing unless awaited"]
-pub struct Claim(Stage);
+pub struct Claim {
+    /// Until the first poll. As a variant of `Stage`, it would be copied on its way to the permit.
+    request: Option<Request>,
+    stage: Option<Stage>,
+}
 
 enum Stage {
-    New(Request),
-    Invalid(Rejection),
+    Invalid(Box<Rejection>),
     /// Only a call that has to wait, for a store or for another call, pays for an allocation.
     Waiting(BoxFuture<'static, Result<Permit, Rejection>>),
-    Done,
 }
 
 impl Claim {
@@ -30,30 +32,31 @@ impl Claim {
         super::notes::claim(request.as_ref().ok().map(|request| &request.engine));
         #[cfg(feature = "http")]
         if let Some(veto) = super::veto::current() {
-            return Self(Stage::Invalid(refuse(name, *veto)));
+            return Self::invalid(name, *veto);
         }
-        Self(match request {
-            Ok(request) => Stage::New(request),
-            Err(rejection) => Stage::Invalid(refuse(name, rejection)),
-        })
+        match request {
+            Ok(request) => Self { request: Some(request), stage: None },
+            Err(rejection) => Self::invalid(name, rejection),
+        }
+    }
+
+    #[inline]
+    fn invalid(name: &'static str, rejection: Rejection) -> Self {
+        Self { request: None, stage: Some(Stage::Invalid(refuse(name, rejection).into())) }
     }
 
     /// The guard that will be asked, if it has not been yet.
     pub(crate) fn engine(&self) -> Option<&Engine> {
-        match &self.0 {
-            Stage::New(request) => Some(&request.engine),
-            _ => None,
-        }
+        self.request.as_ref().map(|request| &request.engine)
     }
 
     /// For a claim that is made in a transaction instead.
     #[cfg(feature = "_sql")]
     pub(super) fn into_request(self) -> Result<Request, Rejection> {
-        match self.0 {
-            Stage::New(request) => Ok(request),
-            Stage::Invalid(rejection) => Err(rejection),
-            Stage::Waiting(_) | Stage::Done => Err(Rejection::unavailable("the claim was already made elsewhere")),
-        }
+        self.request.ok_or_else(|| match self.stage {
+            Some(Stage::Invalid(rejection)) => *rejection,
+            _ => Rejection::unavailable("the claim was already made elsewhere"),
+        })
     }
 }
 
@@ -62,7 +65,7 @@ impl Future for Claim {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // The request is checked by reference, to avoid moving it.
-        if let Stage::New(request) = &self.0
+        if let Some(request) = &self.request
             && request.is_plain()
             && memory_may_answer(request)
         {
@@ -82,15 +85,14 @@ impl Future for Claim {
 impl Claim {
     #[inline(always)]
     fn admit(&mut self) -> Permit {
-        let Stage::New(request) = mem::replace(&mut self.0, Stage::Done) else { unreachable!() };
-        Permit::new(request, None)
+        Permit::new(self.request.take().expect("it was just borrowed"), None)
     }
 
     #[inline(never)]
     fn poll_any(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Rejection>> {
-        match &self.0 {
-            Stage::New(request) if !request.is_guarded => return Poll::Ready(Ok(self.admit())),
-            Stage::New(request) if memory_may_answer(request) => match claim_memory(request) {
+        match &self.request {
+            Some(request) if !request.is_guarded => return Poll::Ready(Ok(self.admit())),
+            Some(request) if memory_may_answer(request) => match claim_memory(request) {
                 Claimed::Acquired => return Poll::Ready(Ok(self.admit())),
                 Claimed::Held(holder) if !request.waits_for(&holder) => {
                     return Poll::Ready(Err(refuse(request.name, request.refusal(holder))));
@@ -104,15 +106,15 @@ impl Claim {
 
     #[inline(never)]
     fn poll_waiting(&mut self, cx: &mut Context<'_>) -> Poll<Result<Permit, Rejection>> {
-        let mut waiting = match mem::replace(&mut self.0, Stage::Done) {
-            Stage::New(request) => Box::pin(claim(request)),
-            Stage::Invalid(rejection) => return Poll::Ready(Err(rejection)),
-            Stage::Waiting(waiting) => waiting,
-            Stage::Done => panic!("a `Claim` was polled after it finished"),
+        let mut waiting = match (self.request.take(), self.stage.take()) {
+            (Some(request), _) => Box::pin(claim(request)),
+            (_, Some(Stage::Invalid(rejection))) => return Poll::Ready(Err(*rejection)),
+            (_, Some(Stage::Waiting(waiting))) => waiting,
+            (None, None) => panic!("a `Claim` was polled after it finished"),
         };
         let poll = waiting.as_mut().poll(cx);
         if poll.is_pending() {
-            self.0 = Stage::Waiting(waiting);
+            self.stage = Some(Stage::Waiting(waiting));
         }
         poll
     }

@@ -108,7 +108,7 @@ pub(crate) async fn check(engine: &Engine) -> Result<(), OperationError> {
     if !engine.enabled {
         return Ok(());
     }
-    let key = Key::new(&random());
+    let key = Key::of(u128::from_le_bytes(random()));
     match engine.memory.claim(key, Phase::Running, None, engine.interval) {
         Claimed::Acquired => engine.memory.release(key, None),
         // A Bloom filter's false positive.

@@ -4,8 +4,11 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
-use super::{BoxFuture, LeaseId, Policy, Request};
+use super::{BoxFuture, Engine, LeaseId, Policy, Request};
+use crate::key::Fingerprint;
+use crate::memory::Key;
 use crate::observe;
 use crate::record::{Phase, Record};
 use crate::saved::Saved;
@@ -28,9 +31,18 @@ use crate::saved::Saved;
 /// ```
 #[must_use = "dropping a permit counts as an interrupted call"]
 pub struct Permit {
-    /// `None` once a shared store has been given it.
-    request: Option<Request>,
-    lease: Option<LeaseId>,
+    // A permit is moved several times in each call, so it takes from its request only what memory needs.
+    engine: Engine,
+    name: &'static str,
+    /// `None` if the call is not guarded.
+    key: Option<Key>,
+    fingerprint: Option<Fingerprint>,
+    window: Duration,
+    on_error: Policy,
+    on_interrupt: Policy,
+    keeps_result: bool,
+    /// For a shared store. A call that failed open has no lease.
+    shared: Option<Box<(Request, Option<LeaseId>)>>,
     /// `None` once settled.
     pub(super) on_drop: Option<Ending>,
 }
@@ -47,10 +59,17 @@ pub(crate) enum Ending {
 }
 
 impl Permit {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(request: Request, lease: Option<LeaseId>) -> Self {
-        let name = request.name;
-        let permit = Self { request: Some(request), lease, on_drop: Some(Ending::Interrupted) };
+        let Request { name, fingerprint, window, on_error, on_interrupt, .. } = request;
+        let (key, keeps_result) = (request.is_guarded.then(|| request.memory_key()), request.keeps_result());
+        let (engine, shared) = match request.engine.remote {
+            None => (request.engine, None),
+            Some(_) => (request.engine.clone(), Some(Box::new((request, lease)))),
+        };
+        let on_drop = Some(Ending::Interrupted);
+        let permit =
+            Self { engine, name, key, fingerprint, window, on_error, on_interrupt, keeps_result, shared, on_drop };
         observe::debug(name, "admitted");
         permit
     }
@@ -82,7 +101,7 @@ impl Permit {
 
     #[inline]
     pub(super) fn end_saving(&mut self, save: impl FnOnce() -> Option<Saved>) -> Settling {
-        let result = self.request.as_ref().and_then(|request| result_to_keep(request, save));
+        let result = result_to_keep(self.name, self.keeps_result, save);
         self.end(Ending::Succeeded, result)
     }
 
@@ -90,52 +109,52 @@ impl Permit {
         // Whatever became of the calls inside this one, its result is its own.
         #[cfg(feature = "http")]
         super::notes::last_call(Default::default);
-        // The request is used by reference, to avoid moving it.
-        let (Some(request), Some(_)) = (&self.request, self.on_drop.take()) else { return Settling::DONE };
-        if !request.is_guarded {
-            return Settling::DONE;
-        }
+        let (Some(key), Some(_)) = (self.key, self.on_drop.take()) else { return Settling::DONE };
         let (outcome, phase, policy) = match ending {
             Ending::Succeeded => ("succeeded", Phase::Completed, Policy::Hold),
             // A held failure may or may not have taken effect.
-            Ending::Failed => ("failed", Phase::Interrupted, request.on_error),
+            Ending::Failed => ("failed", Phase::Interrupted, self.on_error),
             #[cfg(feature = "http")]
             Ending::Declined => ("failed", Phase::Interrupted, Policy::Release),
-            Ending::Interrupted => ("cut_short", Phase::Interrupted, request.on_interrupt),
+            Ending::Interrupted => ("cut_short", Phase::Interrupted, self.on_interrupt),
             Ending::NeverBegan => ("never_began", Phase::Interrupted, Policy::Release),
         };
-        let is_held = policy == Policy::Hold && !request.window.is_zero();
-        let record = Record { result, ..Record::new(phase, request.fingerprint, request.window) };
-        observe::debug(request.name, outcome);
+        let is_held = policy == Policy::Hold && !self.window.is_zero();
+        let record = Record { result, ..Record::new(phase, self.fingerprint, self.window) };
+        observe::debug(self.name, outcome);
 
-        if let Some(remote) = &request.engine.remote {
-            if let Some(lease) = self.lease {
-                let remote = Arc::clone(remote);
-                let request = self.request.take().expect("it was just borrowed");
-                return remote.settle(request, lease, is_held.then_some(record));
-            } else if is_held {
-                remote.trust_copy(request);
+        if let Some(remote) = &self.engine.remote {
+            match self.shared.take().map(|shared| *shared) {
+                Some((request, Some(lease))) => {
+                    return Arc::clone(remote).settle(request, lease, is_held.then_some(record));
+                }
+                Some((request, None)) if is_held => remote.trust_copy(&request),
+                _ => {}
             }
         }
         if !is_held {
-            request.memory().release(request.memory_key(), None);
-        } else if !request.memory().finish(request.memory_key(), &record) {
-            observe::warn(request.name, "result_not_stored", &"the guard's memory for results is full");
+            self.engine.memory.release(key, None);
+        } else if !self.engine.memory.finish(key, &record) {
+            observe::warn(self.name, "result_not_stored", &"the guard's memory for results is full");
         }
         Settling::DONE
     }
 }
 
-/// What `save` returns, if the call replays.
+/// What `save` returns, if the call keeps its result.
 #[inline]
-pub(super) fn result_to_keep(request: &Request, save: impl FnOnce() -> Option<Saved>) -> Option<Saved> {
-    if !request.replay || request.window.is_zero() {
+pub(super) fn result_to_keep(
+    name: &'static str,
+    keeps_result: bool,
+    save: impl FnOnce() -> Option<Saved>,
+) -> Option<Saved> {
+    if !keeps_result {
         return None;
     }
     let result = save();
     if result.is_none() {
         let cause = "the result is streamed, too large, or would come back changed";
-        observe::warn(request.name, "result_not_stored", &cause);
+        observe::warn(name, "result_not_stored", &cause);
     }
     result
 }
@@ -151,9 +170,7 @@ impl Drop for Permit {
 
 impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit")
-            .field("name", &self.request.as_ref().map(|request| request.name))
-            .finish_non_exhaustive()
+        f.debug_struct("Permit").field("name", &self.name).finish_non_exhaustive()
     }
 }
 

@@ -165,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_queue_lasts_for_as_long_as_anybody_is_in_it() {
-        let (queues, id) = (Queues::default(), (Key::new(&[0; 32]), None));
+        let (queues, id) = (Queues::default(), (Key::of(0), None));
         let (first, second) = (queues.join(id), queues.join(id));
         drop(first);
         assert!(Arc::ptr_eq(&second.verdict, &queues.join(id).verdict));

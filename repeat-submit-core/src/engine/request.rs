@@ -215,6 +215,11 @@ impl Request {
     }
 
     #[inline]
+    pub(super) fn keeps_result(&self) -> bool {
+        self.replay && !self.window.is_zero()
+    }
+
+    #[inline]
     pub(crate) fn memory(&self) -> &Memory {
         &self.engine.memory
     }

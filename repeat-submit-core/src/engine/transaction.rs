@@ -161,7 +161,7 @@ impl TransactionPermit {
     }
 
     pub(crate) fn result_to_keep(&self, save: impl FnOnce() -> Option<Saved>) -> Option<Saved> {
-        result_to_keep(&self.request, save)
+        result_to_keep(self.request.name, self.request.keeps_result(), save)
     }
 
     pub(crate) async fn record<D>(

@@ -187,8 +187,9 @@ impl Memory {
     pub(crate) fn watch(&self, key: Key, phase: Phase) -> Option<Signal> {
         let mut shard = self.shard(key);
         let slot = shard.slot(key.id).filter(|slot| slot.phase() == phase)?;
-        let fingerprint = shard.extras(slot).and_then(|extras| extras.fingerprint);
-        let signal = shard.extras(slot).and_then(|extras| extras.signal.clone()).unwrap_or_default();
+        let extras = shard.extras(slot);
+        let fingerprint = extras.and_then(|extras| extras.fingerprint);
+        let signal = extras.and_then(|extras| extras.signal.clone()).unwrap_or_default();
         shard.replace(key.id, phase, NEVER, Extras { fingerprint, result: None, signal: Some(Arc::clone(&signal)) });
         Some(signal)
     }

@@ -2,7 +2,6 @@
 
 use super::budget::Term;
 use crate::clock::Micros;
-use crate::key::{Digest, first_half};
 use crate::record::Phase;
 
 /// The 128 bits of a digest that memory uses. They are a secret-keyed hash, so no client can aim at a shard or bucket.
@@ -21,11 +20,6 @@ pub(super) struct Id {
 }
 
 impl Key {
-    #[inline]
-    pub(crate) fn new(digest: &Digest) -> Self {
-        Self::of(first_half(digest))
-    }
-
     #[inline]
     #[expect(clippy::cast_possible_truncation, reason = "it is split into parts")]
     pub(crate) fn of(hash: u128) -> Self {

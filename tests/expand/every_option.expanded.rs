@@ -39,7 +39,9 @@ pub async fn pay(
         }
     };
     let __body = async move {
-        if let ::core::option::Option::Some(__value) = __returns.hint() {
+        if let ::core::option::Option::Some(__value) = ::core::option::Option::None::<
+            Result<Receipt, PayError>,
+        > {
             return __value;
         }
         let user = user;

@@ -14,7 +14,9 @@ async fn place_order(db: &Db, user_id: u64, order: Order) -> Result<OrderId, App
         }
     };
     let __body = async move {
-        if let ::core::option::Option::Some(__value) = __returns.hint() {
+        if let ::core::option::Option::Some(__value) = ::core::option::Option::None::<
+            Result<OrderId, AppError>,
+        > {
             return __value;
         }
         let db = db;

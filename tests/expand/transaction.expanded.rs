@@ -31,7 +31,9 @@ async fn publish(
     let __body = {
         let tx = &mut *tx;
         async move {
-            if let ::core::option::Option::Some(__value) = __returns.hint() {
+            if let ::core::option::Option::Some(__value) = ::core::option::Option::None::<
+                Result<IssueId, AppError>,
+            > {
                 return __value;
             }
             let tx = tx;

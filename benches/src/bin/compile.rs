@@ -30,9 +30,22 @@ fn main() {}
 ";
 
 fn main() -> anyhow::Result<()> {
+    let header = ["Features", "`#[repeat_submit]`", "`#[instrument]`", "No attribute", "Beside `#[instrument]`"];
+    let mut table = Table::new("compile", header);
+    // With a framework, the attribute must also ask whether each function is a handler.
+    for (row, features) in [("none", "[]"), ("`axum`", "['axum']")] {
+        let times @ [guarded, instrumented, _] = race(features)?;
+        table.row([row.into()].into_iter().chain(times.map(whole)).chain([against(instrumented / guarded, 1.32)]));
+    }
+    table.publish();
+    Ok(())
+}
+
+/// The least milliseconds for each attribute.
+fn race(features: &str) -> anyhow::Result<[f64; 3]> {
     let package = Path::new(ROOT).join("benches/target/compile");
     fs::create_dir_all(package.join("src/bin"))?;
-    let dependencies = format!("repeat-submit = {{ path = '{ROOT}' }}\ntracing = '0.1'");
+    let dependencies = format!("repeat-submit = {{ path = '{ROOT}', features = {features} }}\ntracing = '0.1'");
     let manifest =
         format!("[package]\nname = 'compile'\nedition = '2024'\n[workspace]\n[dependencies]\n{dependencies}");
     fs::write(package.join("Cargo.toml"), manifest)?;
@@ -45,12 +58,7 @@ fn main() -> anyhow::Result<()> {
             times.push(check(&package, name, attribute)?.as_secs_f64() * 1000.0);
         }
     }
-    let times @ [guarded, instrumented, _] = times.map(least);
-    let mut table =
-        Table::new("compile", ["`#[repeat_submit]`", "`#[instrument]`", "No attribute", "Beside `#[instrument]`"]);
-    table.row(times.map(whole).into_iter().chain([against(instrumented / guarded, 1.32)]));
-    table.publish();
-    Ok(())
+    Ok(times.map(least))
 }
 
 /// Writes the program anew, and checks it from scratch.

@@ -40,7 +40,7 @@ impl<T, Inner, Outer> HoldsError for Result<Result<T, Inner>, Outer> {
     }
 }
 
-impl<R: Outcome> Probe<R, 1> {
+impl<R: Outcome> Probe<R, 0> {
     #[inline]
     #[must_use]
     pub fn judge(self) -> Judge<R> {
@@ -48,7 +48,7 @@ impl<R: Outcome> Probe<R, 1> {
     }
 }
 
-impl<R: EndsInOutcome> Probe<R, 2> {
+impl<R: EndsInOutcome> Probe<R, 1> {
     #[inline]
     #[must_use]
     pub fn judge(self) -> Judge<R> {
@@ -56,7 +56,7 @@ impl<R: EndsInOutcome> Probe<R, 2> {
     }
 }
 
-impl<R: HoldsError> Probe<R, 3> {
+impl<R: HoldsError> Probe<R, 2> {
     #[inline]
     #[must_use]
     pub fn judge(self) -> Judge<R> {
@@ -64,7 +64,7 @@ impl<R: HoldsError> Probe<R, 3> {
     }
 }
 
-impl<T, E> Probe<Result<T, E>, 4> {
+impl<T, E> Probe<Result<T, E>, 3> {
     #[inline]
     #[must_use]
     pub fn judge(self) -> Judge<Result<T, E>> {
@@ -72,7 +72,7 @@ impl<T, E> Probe<Result<T, E>, 4> {
     }
 }
 
-impl<R> Probe<R, 5> {
+impl<R> Probe<R, 4> {
     #[inline]
     #[must_use]
     pub fn judge(self) -> Judge<R> {

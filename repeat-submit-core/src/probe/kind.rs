@@ -110,7 +110,7 @@ impl<R> Probe<R> {
     /// Starts the search. The arguments are given as `fn(A, B)`, where unlike in a tuple they can have a `#[cfg]`.
     #[inline]
     #[must_use]
-    pub fn taking<F: Arguments>(self) -> Search<R, (Searched<F>, Searched<F>), Searched<F>, OWN> {
+    pub fn taking<F: Arguments>(self) -> Search<R, (F::List, F::List), F::List, OWN> {
         Search(PhantomData)
     }
 
@@ -118,12 +118,10 @@ impl<R> Probe<R> {
     /// `SHARED` find no handlers.
     #[inline]
     #[must_use]
-    pub fn for_role<F: Arguments>(self) -> Search<R, (Searched<F>, ()), Searched<F>, OWN> {
+    pub fn for_role<F: Arguments>(self) -> Search<R, (F::List, ()), F::List, OWN> {
         Search(PhantomData)
     }
 }
-
-type Searched<F> = <F as Arguments>::Searched;
 
 impl<R, All, A: Extractor, Rest> Search<R, All, (A, Rest), OWN> {
     #[inline]
@@ -188,13 +186,10 @@ order! {
 /// A function pointer with up to 16 arguments, which is as many as a handler can have.
 pub trait Arguments {
     type List;
-    /// The list, or an empty one if no framework is enabled.
-    type Searched;
 }
 
 impl Arguments for fn() {
     type List = ();
-    type Searched = ();
 }
 
 macro_rules! arguments {
@@ -202,10 +197,6 @@ macro_rules! arguments {
     ($First:ident $($Rest:ident)*) => {
         impl<$First, $($Rest),*> Arguments for fn($First, $($Rest),*) {
             type List = ($First, <fn($($Rest),*) as Arguments>::List);
-            #[cfg(feature = "http")]
-            type Searched = Self::List;
-            #[cfg(not(feature = "http"))]
-            type Searched = ();
         }
         arguments!($($Rest)*);
     };

@@ -18,7 +18,7 @@
 //!         Err(__rejection) => return __returns.refuse(__kind.noting(__rejection)),
 //!     };
 //!     let __body = async move {
-//!         if let Some(__value) = __returns.hint() { return __value; }
+//!         if let Some(__value) = None::<R> { return __value; }
 //!         let db = db;
 //!         let order = order;
 //!         match () { () => { STATEMENTS } }
@@ -43,12 +43,16 @@ use crate::{generated_at, hygienic};
 /// No handler has more arguments, and the core's search takes no more.
 const MAX_EXTRACTORS: usize = 16;
 
+/// With no framework enabled, no function is a handler. The lines that ask are then left out, since each adds to the
+/// compile time.
+pub const MAY_BE_HANDLER: bool = cfg!(any(feature = "http", test));
+
 pub fn function(options: &Options, function: &Function) -> TokenStream {
     let krate = options.krate();
     let template = Template { output: Output::new(&function.output, &krate), options, function, krate };
     let Function { attributes, visibility, signature, inner_attributes, .. } = function;
 
-    let (returns, kind, claim) = (template.returns(), template.kind(), template.claim());
+    let (returns, kind, claim) = (template.returns(), MAY_BE_HANDLER.then(|| template.kind()), template.claim());
     let rest = template.in_transaction().unwrap_or_else(|| template.under_permit());
     let mut statements = hygienic! {
         let __returns = #returns;
@@ -103,7 +107,7 @@ impl Template<'_> {
     }
 
     pub fn body(&self) -> TokenStream {
-        let (krate, written) = (&self.krate, &self.output.written);
+        let written = &self.output.written;
         let mut rebindings = TokenStream::new();
         for Argument { rebinding, names, cfg, .. } in &self.function.arguments {
             rebindings.extend(rebinding.clone());
@@ -113,14 +117,15 @@ impl Template<'_> {
             }
         }
         rebindings.extend(self.options.key_id.as_ref().map(|id| hygienic!(let #id = __key_id;)));
-        let probe = match self.output.conversion {
-            None => hygienic!(__returns),
-            Some(_) => hygienic!(#krate::__private::returns::<#written>()),
+        let none = match self.output.conversion {
+            // Through the probe, which so learns from the body what each `_` stands for.
+            None if !self.output.is_known => hygienic!(__returns.hint()),
+            _ => hygienic!(::core::option::Option::None::<#written>),
         };
         // A bare `impl Trait` has no coercions to restore.
         let hint = (!matches!(written, Type::Infer(_))).then(|| {
             hygienic! {
-                if let ::core::option::Option::Some(__value) = #probe.hint() {
+                if let ::core::option::Option::Some(__value) = #none {
                     return __value;
                 }
             }
@@ -196,7 +201,10 @@ impl Template<'_> {
 
     fn kind_decides_detach(&self) -> bool {
         let arguments = &self.function.arguments;
-        self.options.detach.is_none() && !arguments.is_empty() && arguments.iter().all(|argument| !argument.is_borrowed)
+        MAY_BE_HANDLER
+            && self.options.detach.is_none()
+            && !arguments.is_empty()
+            && arguments.iter().all(|argument| !argument.is_borrowed)
     }
 
     pub fn codec(&self) -> TokenStream {

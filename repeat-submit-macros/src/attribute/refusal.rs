@@ -1,13 +1,13 @@
 //! The template's arm for a call that is refused. It comes before the body is built, so `message`, `on_reject` and
 //! `on_replay` can still use the arguments.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Pat};
 
 use super::claim::borrowed;
-use super::expand::Template;
+use super::expand::{MAY_BE_HANDLER, Template};
 use super::output::Conversion;
 use super::values::ungrouped;
 use crate::{generated_at, hygienic};
@@ -41,17 +41,19 @@ impl Template<'_> {
 
     fn refuse_after(&self, mut before: TokenStream) -> TokenStream {
         let (options, krate) = (self.options, &self.krate);
+        let rejection = noted("noting_response", Span::mixed_site());
         let value = match (&options.on_reject, &self.output.conversion) {
             (None, _) => {
                 let refuse = self.on_return_type("refuse");
-                quote_spanned!(refuse.span()=> __returns.#refuse(__kind.noting(__rejection)))
+                let rejection = noted("noting", refuse.span());
+                quote_spanned!(refuse.span()=> __returns.#refuse(#rejection))
             }
             (Some(on_reject), None) => {
-                hygienic!(__returns.refuse_with(__kind.noting_response(__rejection), #on_reject))
+                hygienic!(__returns.refuse_with(#rejection, #on_reject))
             }
             (Some(on_reject), Some(Conversion { apply, .. })) => {
                 before.extend(hygienic! {
-                    let __value = #krate::__private::returns().refuse_with(__kind.noting_response(__rejection), #on_reject);
+                    let __value = #krate::__private::returns().refuse_with(#rejection, #on_reject);
                     __returns.suggest_for(&__value).if_open();
                 });
                 apply.clone()
@@ -70,13 +72,20 @@ impl Template<'_> {
                 (self.on_return_type("restore_value"), hygienic!(__value.#method(#on_replay)))
             }
         };
+        let note = MAY_BE_HANDLER.then(|| hygienic!(__kind.note_replay();));
         hygienic! {
             if let ::core::option::Option::Some(__value) = #codec.#restore(&__rejection) {
-                __kind.note_replay();
+                #note
                 return #value;
             }
         }
     }
+}
+
+/// The rejection, passed through the `method` that tells the layer of a handler's refusal.
+fn noted(method: &str, span: Span) -> TokenStream {
+    let method = Ident::new(method, span);
+    if MAY_BE_HANDLER { quote_spanned!(span=> __kind.#method(__rejection)) } else { quote_spanned!(span=> __rejection) }
 }
 
 /// Whether this is a closure that does not state its argument's type.

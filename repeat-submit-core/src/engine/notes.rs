@@ -5,6 +5,8 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use smallvec::SmallVec;
+
 use super::Engine;
 use super::current::with_thread_local;
 use super::work::Job;
@@ -19,8 +21,7 @@ thread_local! {
 struct Notes {
     /// One for each guard that was asked for a key, so that its `drain` waits for the whole future. Most requests ask
     /// only one, and need no allocation.
-    first_job: Option<Job>,
-    other_jobs: Vec<Job>,
+    jobs: SmallVec<[Job; 1]>,
     last_call: LastCall,
 }
 
@@ -47,9 +48,8 @@ pub(super) fn claim(engine: Option<&Engine>) {
     note(|notes| {
         notes.last_call = LastCall::Unremarkable;
         let Some(work) = engine.map(|engine| &engine.work) else { return };
-        let first = notes.first_job.get_or_insert_with(|| work.begin());
-        if !first.belongs_to(work) && !notes.other_jobs.iter().any(|job| job.belongs_to(work)) {
-            notes.other_jobs.push(work.begin());
+        if !notes.jobs.iter().any(|job| job.belongs_to(work)) {
+            notes.jobs.push(work.begin());
         }
     });
 }
@@ -75,7 +75,7 @@ impl<F> Noting<F> {
     }
 
     pub(crate) fn has_claimed(&self) -> bool {
-        self.notes.as_ref().is_some_and(|notes| notes.first_job.is_some())
+        self.notes.as_ref().is_some_and(|notes| !notes.jobs.is_empty())
     }
 }
 

@@ -20,8 +20,8 @@ pub(crate) struct ReadAhead<B: Body> {
     data: Bytes,
     /// Takes the place of `data` while further chunks arrive.
     joined: BytesMut,
-    /// The trailers or the error at which reading stopped.
-    last: Option<Result<HeaderMap, Box<B::Error>>>,
+    /// The trailers or the error at which reading stopped. Both are rare, and boxed to keep this small.
+    last: Option<Result<Box<HeaderMap>, Box<B::Error>>>,
     rest: Option<B>,
     /// How many bytes the receiver has yet to get, if that is known.
     unsent: Option<u64>,
@@ -35,7 +35,8 @@ impl<B: Body<Data = Bytes>> ReadAhead<B> {
 
     /// A body that is all here.
     pub(crate) fn whole(data: Bytes, trailers: Option<HeaderMap>) -> Self {
-        Self { unsent: Some(data.len() as u64), data, joined: BytesMut::new(), last: trailers.map(Ok), rest: None }
+        let last = trailers.map(Box::new).map(Ok);
+        Self { unsent: Some(data.len() as u64), data, joined: BytesMut::new(), last, rest: None }
     }
 }
 
@@ -73,7 +74,7 @@ impl<B: Body<Data = Bytes> + Unpin> ReadAhead<B> {
             match ready!(Pin::new(rest).poll_frame(cx)).map(|frame| frame.map(Frame::into_data)) {
                 None => self.rest = None,
                 Some(Ok(Ok(chunk))) => self.push(chunk),
-                Some(Ok(Err(frame))) => self.last = frame.into_trailers().ok().map(Ok),
+                Some(Ok(Err(frame))) => self.last = frame.into_trailers().ok().map(Box::new).map(Ok),
                 Some(Err(error)) => self.last = Some(Err(error.into())),
             }
             if self.len() > limit {
@@ -122,7 +123,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReadAhead<B> {
         let frame = if self.len() > 0 {
             Some(Ok(Frame::data(mem::take(self.data()))))
         } else if let Some(last) = self.last.take() {
-            Some(last.map(Frame::trailers).map_err(|error| *error))
+            Some(last.map(|trailers| Frame::trailers(*trailers)).map_err(|error| *error))
         } else if let Some(rest) = &mut self.rest {
             ready!(Pin::new(rest).poll_frame(cx))
         } else {

@@ -5,6 +5,8 @@ use std::error::Error;
 use std::sync::Arc;
 use std::{fmt, iter};
 
+use http::HeaderName;
+
 use super::caller::Caller;
 use super::headers::Headers;
 use crate::key::KeyPart;
@@ -54,7 +56,9 @@ impl Credentials {
     pub fn header(name: impl Into<String>) -> Self {
         let name = name.into();
         let scheme = if name.eq_ignore_ascii_case("authorization") { "Bearer" } else { "ApiKey" };
-        Self { scheme, ..Self::new(move |headers, _| of_values(headers.values(&name))) }
+        // No request has a header whose name is not valid.
+        let name = HeaderName::try_from(name).ok();
+        Self { scheme, ..Self::new(move |headers, _| of_values(headers.values_of(name.as_ref()?))) }
     }
 
     /// Whatever `identify` returns. `None` means that the request has no credentials.

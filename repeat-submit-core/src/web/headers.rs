@@ -2,8 +2,17 @@
 
 use std::fmt;
 
+use http::HeaderName;
+use http::header::COOKIE;
+use smallvec::SmallVec;
+
 pub(crate) trait HeaderSource {
     fn raw_values(&self, name: &str) -> Values<'_>;
+
+    /// The same, for a source that is faster if it need not parse the name.
+    fn raw_values_of(&self, name: &HeaderName) -> Values<'_> {
+        self.raw_values(name.as_str())
+    }
 
     /// Visits every name, in lower case, and value. The values of one name come in their order.
     fn visit<'a>(&'a self, visit: &mut dyn FnMut(&'a str, &'a [u8]));
@@ -14,38 +23,19 @@ impl HeaderSource for http::HeaderMap {
         self.get_all(name).iter().map(http::HeaderValue::as_bytes).collect()
     }
 
+    fn raw_values_of(&self, name: &HeaderName) -> Values<'_> {
+        let mut values = Values::new();
+        self.get_all(name).iter().for_each(|value| values.push(value.as_bytes()));
+        values
+    }
+
     fn visit<'a>(&'a self, visit: &mut dyn FnMut(&'a str, &'a [u8])) {
         self.iter().for_each(|(name, value)| visit(name.as_str(), value.as_bytes()));
     }
 }
 
 /// The values of one header. Only a second one needs an allocation.
-#[derive(Default)]
-pub(crate) struct Values<'a> {
-    first: Option<&'a [u8]>,
-    rest: Vec<&'a [u8]>,
-}
-
-impl<'a> Values<'a> {
-    pub(super) fn push(&mut self, value: &'a [u8]) {
-        match self.first {
-            None => self.first = Some(value),
-            Some(_) => self.rest.push(value),
-        }
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = &'a [u8]> + Clone {
-        self.first.into_iter().chain(self.rest.iter().copied())
-    }
-}
-
-impl<'a> FromIterator<&'a [u8]> for Values<'a> {
-    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(iter: I) -> Self {
-        let mut values = Self::default();
-        iter.into_iter().for_each(|value| values.push(value));
-        values
-    }
-}
+pub(crate) type Values<'a> = SmallVec<[&'a [u8]; 1]>;
 
 /// A request's headers or gRPC metadata, as [`Credentials::with`](crate::Credentials::with) sees them.
 ///
@@ -75,14 +65,18 @@ impl<'a> Headers<'a> {
 
     /// Every value of this header, in order, without the spaces around it.
     pub fn values(self, name: &str) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let Values { first, rest } = self.0.raw_values(name);
-        first.into_iter().chain(rest).map(<[u8]>::trim_ascii)
+        self.0.raw_values(name).into_iter().map(<[u8]>::trim_ascii)
+    }
+
+    /// The same as [`values`](Self::values). Parsing a name takes longer than looking it up.
+    pub(super) fn values_of(self, name: &HeaderName) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.0.raw_values_of(name).into_iter().map(<[u8]>::trim_ascii)
     }
 
     /// The name and value of every cookie, in order, as they were sent.
     pub fn cookies(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         // HTTP/2 clients may send each cookie in a header of its own.
-        self.values("cookie").flat_map(|line| items(line, b';')).map(|cookie| split_once(cookie, b'='))
+        self.values_of(&COOKIE).flat_map(|line| items(line, b';')).map(|cookie| split_once(cookie, b'='))
     }
 
     /// Visits every name, in lower case, and value, without the spaces around it.

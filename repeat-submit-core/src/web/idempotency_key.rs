@@ -4,10 +4,14 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
+use http::HeaderName;
+
 use super::headers::Headers;
 use crate::key::{ClientKey, keyed_by};
 use crate::probe::role::RequestContent;
 use crate::rejection::{Reason, Rejection};
+
+static HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 
 pub(super) const MAX_CHARS: usize = 255;
 
@@ -49,7 +53,7 @@ impl IdempotencyKey {
 
     /// `None` if there is no such header. The key may be malformed.
     pub(crate) fn unchecked(headers: Headers<'_>) -> Option<Self> {
-        let mut keys = headers.values("idempotency-key").map(Self::parse);
+        let mut keys = headers.values_of(&HEADER).map(Self::parse);
         let mut first = keys.next()?;
         first.is_valid = first.is_valid && keys.all(|other| other == first);
         Some(first)
@@ -78,11 +82,17 @@ impl IdempotencyKey {
     }
 
     fn parse(value: &[u8]) -> Self {
-        let text = str::from_utf8(value).ok().and_then(unquoted).filter(|text| {
-            !text.trim().is_empty() && text.chars().count() <= MAX_CHARS && !text.contains(char::is_control)
-        });
+        let text = str::from_utf8(value).ok().and_then(unquoted).filter(|text| is_valid(text));
         Self { is_valid: text.is_some(), text: text.unwrap_or_else(|| String::from_utf8_lossy(value).into_owned()) }
     }
+}
+
+fn is_valid(text: &str) -> bool {
+    // With no early exit, the usual key is checked with vector instructions.
+    let is_printable_ascii = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    !text.trim().is_empty()
+        && (text.len() <= MAX_CHARS || text.chars().count() <= MAX_CHARS)
+        && (is_printable_ascii || !text.contains(char::is_control))
 }
 
 /// Reads a quoted value as a structured field's string (RFC 8941). Parameters may follow it, and mean nothing to us.

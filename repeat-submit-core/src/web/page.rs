@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use http::Uri;
+use http::header::ACCEPT;
 use memchr::memchr2;
 
 use super::head::ResponseHead;
@@ -146,11 +147,11 @@ fn escape(text: &str) -> String {
 /// Whether `Accept` names HTML and ranks it above any JSON, as a browser's does when it submits a form.
 fn prefers_html(headers: Headers<'_>) -> bool {
     // Most programs accept no type with an `h` in it, and their header need not be parsed.
-    if !headers.values("accept").any(|line| memchr2(b'h', b'H', line).is_some()) {
+    if !headers.values_of(&ACCEPT).any(|line| memchr2(b'h', b'H', line).is_some()) {
         return false;
     }
     let (mut html, mut json) = (0_f32, 0_f32);
-    for range in headers.values("accept").flat_map(|line| items(line, b',')) {
+    for range in headers.values_of(&ACCEPT).flat_map(|line| items(line, b',')) {
         let (media_type, parameters) = split_once(range, b';');
         let is = |name: &str| media_type.eq_ignore_ascii_case(name.as_bytes());
         if is("text/html") {

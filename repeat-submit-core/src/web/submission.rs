@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::StatusCode;
+use http::header::{CONTENT_TYPE, UPGRADE};
 use http_body::Body;
 
 use super::StoredResponse;
@@ -199,27 +200,33 @@ impl Submission {
     }
 
     /// Awaits the inner service, and settles the permit by what it gives. `status_of` tells how an error will be sent.
-    pub(crate) async fn run<R: WholeResponse, E>(
+    #[expect(clippy::manual_async_fn, reason = "its future would hold each argument twice")]
+    pub(crate) fn run<R: WholeResponse, E>(
         &self,
-        permit: Option<Permit>,
+        mut permit: Option<Permit>,
         inner: impl Future<Output = Result<R, E>>,
         status_of: fn(&E) -> StatusCode,
-    ) -> Result<R, E> {
-        let Some(permit) = permit else { return inner.await };
-        let (mut result, last_call) = Noting::new(inner).await;
-        let settling = match &mut result {
-            Ok(response) => {
-                // First, so that a handler's refusal is not taken for the 500 that its error type made of it.
-                if let Some(body) = rewrite::restore(response.head(), &last_call) {
-                    response.replace_body(body);
-                }
-                self.settle(permit, response)
+    ) -> impl Future<Output = Result<R, E>> {
+        async move {
+            if permit.is_none() {
+                return inner.await;
             }
-            Err(error) if had_no_effect(status_of(error)) => permit.decline(),
-            Err(_) => permit.fail(),
-        };
-        settling.await;
-        result
+            let (mut result, last_call) = Noting::new(inner).await;
+            let settling = match (permit.take(), &mut result) {
+                (None, _) => Settling::DONE,
+                (Some(permit), Ok(response)) => {
+                    // First, so that a handler's refusal is not taken for the 500 that its error type made of it.
+                    if let Some(body) = rewrite::restore(response.head(), &last_call) {
+                        response.replace_body(body);
+                    }
+                    self.settle(permit, response)
+                }
+                (Some(permit), Err(error)) if had_no_effect(status_of(error)) => permit.decline(),
+                (Some(permit), Err(_)) => permit.fail(),
+            };
+            settling.await;
+            result
+        }
     }
 
     fn settle(&self, permit: Permit, response: &mut impl WholeResponse) -> Settling {
@@ -273,6 +280,6 @@ fn had_no_effect(status: StatusCode) -> bool {
 fn is_stream(headers: Headers<'_>) -> bool {
     let is_grpc = |media_type: &[u8]| media_type.starts_with(b"application/grpc");
     // Some clients offer `h2c` with every ordinary request, and servers answer those as usual.
-    let mut upgrades = headers.values("upgrade").flat_map(|line| items(line, b','));
-    headers.values("content-type").any(is_grpc) || upgrades.any(|protocol| !protocol.eq_ignore_ascii_case(b"h2c"))
+    let mut upgrades = headers.values_of(&UPGRADE).flat_map(|line| items(line, b','));
+    headers.values_of(&CONTENT_TYPE).any(is_grpc) || upgrades.any(|protocol| !protocol.eq_ignore_ascii_case(b"h2c"))
 }

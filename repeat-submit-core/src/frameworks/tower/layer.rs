@@ -9,6 +9,7 @@ use std::{fmt, mem};
 use axum_core::BoxError;
 use axum_core::body::Body as AnyBody;
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use tower_layer::Layer;
@@ -106,7 +107,7 @@ where
             Err(Answer::Refusal(rejection)) => return Ok(rejection.into()),
         };
         request.extensions_mut().insert(submission.inner_depth());
-        let response = async move { Ok(inner.call(request.map(AnyBody::new)).await?.map(ResponseBody::original)) };
+        let response = Box::pin(inner.call(request.map(AnyBody::new))).map_ok(|sent| sent.map(ResponseBody::original));
         submission.run(permit, response, |_| StatusCode::INTERNAL_SERVER_ERROR).await
     }
 }

@@ -15,13 +15,8 @@ pub(super) enum Content {
 
 impl Content {
     /// Writes the media type, given the values of `Content-Type`.
-    pub(super) fn declared<'a>(
-        values: impl Iterator<Item = &'a [u8]> + Clone,
-        is_encoded: bool,
-        output: &mut Canonical,
-    ) -> Self {
-        let mut rest = values.clone();
-        let only = rest.next().filter(|_| rest.next().is_none());
+    pub(super) fn declared(values: &[&[u8]], is_encoded: bool, output: &mut Canonical) -> Self {
+        let only = if let [only] = values { Some(*only) } else { None };
         // The commonest types are spelled as the parser would spell them, and it would take longer than a short body.
         let (name, content) = match only.filter(|_| !is_encoded) {
             Some(name @ b"application/json") => (name, Self::Json),
@@ -30,7 +25,7 @@ impl Content {
                 if let Some(media_type) = only.and_then(|only| str::from_utf8(only).ok()?.parse().ok()) {
                     return Self::parsed(&media_type, is_encoded, output);
                 }
-                output.list(values, Canonical::piece);
+                output.list(values.iter().copied(), Canonical::piece);
                 output.piece(b"");
                 return Self::Bytes;
             }

@@ -112,7 +112,7 @@ impl RequestHasher {
 
         let mut output = Canonical { bytes: Vec::with_capacity(512), algorithm };
         output.piece(head.method.as_bytes());
-        output.piece_with(|bytes| write_host(head.host, hosts.iter().next().unwrap_or_default(), bytes));
+        output.piece_with(|bytes| write_host(head.host, hosts.first().copied().unwrap_or_default(), bytes));
         // Split first, so that `%2F` stays apart from `/`.
         output.list(head.path.as_bytes().split(|byte| *byte == b'/'), |output, segment| {
             output.piece_with(|bytes| bytes.extend(percent_decode(segment)));
@@ -122,7 +122,7 @@ impl RequestHasher {
             output.piece(name.as_bytes());
             output.piece(value);
         });
-        let content = Content::declared(types.iter(), is_encoded, &mut output);
+        let content = Content::declared(&types, is_encoded, &mut output);
         Self { output, content, announces_body }
     }
 

@@ -139,8 +139,8 @@ impl<R, All> Search<R, All, (), END> {
     }
 }
 
-/// A short cut for when there is nothing to search.
-impl<R> Search<R, ((), ()), (), OWN> {
+/// The end for a function that has nothing for the passes after `SHARED`.
+impl<R, Shared> Search<R, (Shared, ()), (), SHARED, SEND_RESPONSE> {
     #[inline]
     #[must_use]
     pub fn kind(&self) -> Kind<InPlace, Plain> {
@@ -168,7 +168,6 @@ order! {
     [A, Rest] (A, Rest), SHARED, SEND_RESPONSE => (A, Rest), SHARED, LOCAL_RESPONSE;
     [A, Rest] (A, Rest), SHARED, LOCAL_RESPONSE => Rest, SHARED, SEND_RESPONSE;
     [] (), SHARED, SEND_RESPONSE => Others, HEAD, SEND_RESPONSE;
-    [] (), HEAD, SEND_RESPONSE => (), END, 0;
 
     [A, Rest] (A, Rest), HEAD, SEND_RESPONSE => (A, Rest), HEAD, LOCAL_RESPONSE;
     [A, Rest] (A, Rest), HEAD, LOCAL_RESPONSE => (A, Rest), HEAD, COMMON;

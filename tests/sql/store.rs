@@ -20,6 +20,7 @@ on!([postgres, mysql, sqlite]: [
     nodes_racing_for_many_keys_in_opposite_orders_share_them_out,
     steps_on_one_key_in_one_batch_each_take_effect,
     each_kind_of_step_gets_its_own_answer_in_one_batch,
+    a_late_copy_of_a_record_does_not_lengthen_its_window,
     records_that_nobody_waits_for_are_stored,
     records_of_all_sizes_share_a_batch,
     dropped_steps_leave_the_store_working,
@@ -138,6 +139,22 @@ async fn each_kind_of_step_gets_its_own_answer_in_one_batch<DB: Engine>(db: &Db<
             assert!(stored.value == value && stored.remaining > HOUR * 2, "{stored:?}");
         }
         assert_eq!(store.peek(&absent.key, absent.timeout).await.unwrap(), None);
+    }
+}
+
+/// The first copy goes alone, and the others share a batch with a record that is new.
+async fn a_late_copy_of_a_record_does_not_lengthen_its_window<DB: Engine>(db: &Db<DB>) {
+    let (store, tickets) = (db.store().await, [0, 1, 2, 3].map(|key| ticket(key, 1)));
+    for ticket in &tickets {
+        store.claim(ticket, HOUR * 3).await.unwrap();
+    }
+    for (tickets, ttl) in [(&tickets[..3], HOUR), (&tickets[..], HOUR * 2)] {
+        let stored = join_all(tickets.iter().map(|ticket| store.complete(ticket, b"done", ttl))).await;
+        assert!(stored.into_iter().all(Result::unwrap));
+    }
+    for (ticket, ttl) in tickets.iter().zip([HOUR, HOUR, HOUR, HOUR * 2]) {
+        let remaining = store.peek(&ticket.key, ticket.timeout).await.unwrap().unwrap().remaining;
+        assert!(remaining <= ttl && remaining + HOUR / 2 > ttl, "{remaining:?} remained of {ttl:?}");
     }
 }
 

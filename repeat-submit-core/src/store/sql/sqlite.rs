@@ -9,7 +9,7 @@ use sqlx::{
 };
 
 use super::dialect::{Dialect, Place, Session};
-use super::upsert::{Answers, Rows, Upsert, Upserted, all_written, by_key};
+use super::upsert::{Answers, Rows, Upsert, all_written, by_key, outcomes};
 
 const NOW: &str = "(CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000)";
 
@@ -116,12 +116,7 @@ async fn write(connection: &mut SqliteConnection, steps: &[&Upsert]) -> Result<A
     if upsert(steps).build().execute(&mut *connection).await?.rows_affected() == steps.len() as u64 {
         return Ok(all_written(steps));
     }
-    let mut rows = read(connection, &steps.iter().map(|step| step.key).collect::<Vec<_>>()).await?;
-    let answer = |step: &&Upsert| match rows.remove(&step.key) {
-        Some(row) => Some((step.key, step.outcome(row)?)),
-        None => (!step.claims).then_some((step.key, Upserted::Refused(None))),
-    };
-    Ok(steps.iter().filter_map(answer).collect())
+    Ok(outcomes(steps, read(connection, &steps.iter().map(|step| step.key).collect::<Vec<_>>()).await?))
 }
 
 async fn read(connection: &mut SqliteConnection, keys: &[[u8; 32]]) -> Result<Rows, Error> {
@@ -137,7 +132,7 @@ fn upsert(steps: &[&Upsert]) -> QueryBuilder<Sqlite> {
     let mut sql = with_steps(steps);
     sql.push(format_args!(
         "INSERT INTO repeat_submit (k, v, expires_at)
-         SELECT step.k, step.v, iif(expiry > 0, expiry + {NOW}, expiry)
+         SELECT step.k, step.v, iif(claims OR old.v = owner, iif(expiry > 0, expiry + {NOW}, expiry), old.expires_at)
          FROM step LEFT JOIN repeat_submit AS old ON old.k = step.k
          WHERE iif(coalesce(old.expires_at, 0) BETWEEN 0 AND {NOW}, claims, old.v IN (owner, step.v))
          ON CONFLICT (k) DO UPDATE SET v = excluded.v, expires_at = excluded.expires_at"

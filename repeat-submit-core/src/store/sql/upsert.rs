@@ -10,7 +10,8 @@ use std::time::Duration;
 use crate::clock::micros;
 use crate::store::{Held, Ticket};
 
-/// Stores `value` if the key is live and holds `owner` or `value`; or if it is free and the step `claims`.
+/// Stores `value` if the key is live and holds `owner`, or if it is free and the step `claims`. A record that an earlier copy
+/// of the step has stored counts as written too, but keeps its expiry.
 #[derive(Clone)]
 pub struct Upsert {
     pub(super) key: [u8; 32],
@@ -85,7 +86,7 @@ impl Upsert {
 
     /// Works out what the step did from the `row` that it left.
     #[cfg(any(feature = "mysql", feature = "sqlite"))]
-    pub(super) fn outcome(&self, row: Stored) -> Answer {
+    fn outcome(&self, row: Stored) -> Answer {
         // What was written may have expired before it was read. Only a renewal finds its value without writing it.
         let may_have_lapsed = !self.claims && self.value == self.owner && row.remaining <= 0;
         if *row.value == *self.value && !may_have_lapsed {
@@ -104,6 +105,16 @@ pub(super) fn by_key(rows: Vec<(Vec<u8>, Vec<u8>, i64)>) -> Rows {
     rows.into_iter()
         .filter_map(|(key, value, remaining)| Some((key.try_into().ok()?, Stored { value, remaining })))
         .collect()
+}
+
+/// Works out what `steps` did from the `rows` that they left.
+#[cfg(any(feature = "mysql", feature = "sqlite"))]
+pub(super) fn outcomes(steps: &[&Upsert], mut rows: Rows) -> Answers {
+    let answer = |step: &&Upsert| match rows.remove(&step.key) {
+        Some(row) => Some((step.key, step.outcome(row)?)),
+        None => (!step.claims).then_some((step.key, Upserted::Refused(None))),
+    };
+    steps.iter().filter_map(answer).collect()
 }
 
 /// The answers to steps that were all written.

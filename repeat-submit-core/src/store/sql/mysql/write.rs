@@ -1,7 +1,7 @@
 //! Takes a batch of steps.
 //!
 //! A write reports only how many rows it affected. So steps first go in a plain `INSERT` or `UPDATE`, which is all that
-//! a first call needs. Only if that count falls short do we read the rows, and use the statement that covers every case.
+//! a first call needs. Only if that count falls short do we read the rows, and use the statements that cover every case.
 
 use std::fmt::{self, Display, Formatter};
 use std::time::Instant;
@@ -11,12 +11,11 @@ use sqlx::{Error, MySql};
 use super::{NOW, Output, is_one_of, rows_of, run, select};
 use crate::store::sql::dialect::{Dialect, Session};
 use crate::store::sql::text::{list, mysql_bytes as bytes};
-use crate::store::sql::upsert::{Answers, Stored, Upsert, Upserted, all_written, expiry, unanswered};
+use crate::store::sql::upsert::{Answers, Stored, Upsert, Upserted, all_written, expiry, outcomes, unanswered};
 
 /// MariaDB silently cuts the values of a `UNION` to 64 KiB, unless a part like this one gives the columns their types.
 /// That puts the temporary table on disk, so it is only for statements with a value longer than `SHORT`.
-const COLUMN_TYPES: &str =
-    "SELECT k new_k, expires_at expiry, false claims, v owner, v new_v FROM repeat_submit WHERE false";
+const COLUMN_TYPES: &str = "SELECT k new_k, v new_v, expires_at expiry FROM repeat_submit WHERE false";
 const SHORT: usize = 4096;
 
 /// Ends a `SELECT`. At any isolation level, a locking read gives only rows that are committed, and the latest of those.
@@ -33,7 +32,7 @@ pub(super) async fn steps(mut session: Session<'_, MySql>, steps: &[&Upsert]) ->
     }
     let free = not_locked(&mut session, &unanswered(steps, &answers)).await?;
     if !free.is_empty() {
-        answers.extend(upsert(&mut session, &free).await?);
+        answers.extend(write_and_read(&mut session, &free).await?);
     }
     Ok(answers)
 }
@@ -58,18 +57,7 @@ async fn insert(session: &mut Session<'_, MySql>, claims: &[&Upsert]) -> Result<
 
 /// Answers the steps whose keys hold their owner tokens.
 async fn update(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> Result<Answers, Error> {
-    let cases = |column: fn(&mut Formatter, &Upsert) -> fmt::Result| {
-        list(steps, " ", move |f, step| write!(f, "WHEN {} THEN ", bytes(&step.key)).and_then(|()| column(f, step)))
-    };
-    let update = format!(
-        "{}UPDATE repeat_submit FORCE INDEX (PRIMARY) SET v = CASE k {} END, expires_at = CASE k {} END
-         WHERE {} AND v = CASE k {} END AND expires_at NOT BETWEEN 0 AND {NOW}",
-        session.notes.do_not_wait,
-        cases(|f, step| bytes(&step.value).fmt(f)),
-        cases(|f, step| expires_at(step).fmt(f)),
-        is_one_of(keys(steps)),
-        cases(|f, step| bytes(&step.owner).fmt(f)),
-    );
+    let update = [session.notes.do_not_wait, &replace_if_owned(steps)].concat();
     let read_if_short = || format!("{} AND ROW_COUNT() < {}{COMMITTED}", select(keys(steps)), steps.len());
     let statements = if steps.len() == 1 { vec![update] } else { vec![BEGIN.into(), update, read_if_short()] };
     let sent = Instant::now();
@@ -103,27 +91,42 @@ async fn unless_locked(
     }
 }
 
-/// Every step is an upsert of its owner token: one that must not create its key inserts a row that has expired.
-/// InnoDB does not write a row that stays the same.
-async fn upsert(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> Result<Answers, Error> {
-    let as_row = |step: &&Upsert| {
-        let (key, owner, value) = (bytes(&step.key), bytes(&step.owner), bytes(&step.value));
-        let (expiry, claims) = (step.expiry, step.claims);
-        format!("SELECT {key} new_k, {expiry} expiry, {claims} claims, {owner} owner, {value} new_v")
-    };
-    let has_long_value = steps.iter().any(|step| step.owner.len().max(step.value.len()) > SHORT);
-    let types = has_long_value.then(|| COLUMN_TYPES.to_owned());
-    let rows = types.into_iter().chain(steps.iter().map(as_row)).collect::<Vec<_>>().join(" UNION ALL ");
+/// Answers steps whatever their keys hold, by reading the rows back before the commit. It waits for a row that is locked.
+async fn write_and_read(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> Result<Answers, Error> {
+    let (claims, others): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.claims);
+    let mut statements = vec![BEGIN.into()];
+    statements.extend((!claims.is_empty()).then(|| claim_if_free(&claims)));
+    statements.extend((!others.is_empty()).then(|| replace_if_owned(&others)));
+    statements.push(select(keys(steps)) + " FOR UPDATE");
+    Ok(outcomes(steps, run(session, &statements).await?.selected()?))
+}
+
+/// Also takes over a row that has expired. InnoDB does not write a row that stays the same.
+fn claim_if_free(claims: &[&Upsert]) -> String {
+    let as_row =
+        |step: &&Upsert| format!("SELECT {} new_k, {} new_v, {} expiry", bytes(&step.key), bytes(&step.value), expires_at(step));
+    let types = claims.iter().any(|step| step.value.len() > SHORT).then(|| COLUMN_TYPES.to_owned());
+    let rows = types.into_iter().chain(claims.iter().map(as_row)).collect::<Vec<_>>().join(" UNION ALL ");
     // The second assignment sees the first, which leaves this condition as it was.
-    let applies = format!("IF(expires_at BETWEEN 0 AND {NOW}, claims, v IN (owner, new_v))");
-    let new_expiry = format!("expiry + IF(expiry > 0, {NOW}, 0)");
-    let upsert = format!(
-        "INSERT INTO repeat_submit (k, v, expires_at)
-         SELECT new_k, owner, IF(claims, {new_expiry}, 0) FROM ({rows}) AS step
-         ON DUPLICATE KEY UPDATE v = IF({applies}, new_v, v), expires_at = IF({applies}, {new_expiry}, expires_at)"
-    );
-    let mut rows = run(session, &[BEGIN.into(), upsert, select(keys(steps)) + COMMITTED]).await?.selected()?;
-    Ok(steps.iter().filter_map(|step| Some((step.key, step.outcome(rows.remove(&step.key)?)?))).collect())
+    let applies = format!("expires_at BETWEEN 0 AND {NOW} OR v = new_v");
+    format!(
+        "INSERT INTO repeat_submit (k, v, expires_at) SELECT new_k, new_v, expiry FROM ({rows}) AS step
+         ON DUPLICATE KEY UPDATE v = IF({applies}, new_v, v), expires_at = IF({applies}, expiry, expires_at)"
+    )
+}
+
+fn replace_if_owned(steps: &[&Upsert]) -> String {
+    let cases = |column: fn(&mut Formatter, &Upsert) -> fmt::Result| {
+        list(steps, " ", move |f, step| write!(f, "WHEN {} THEN ", bytes(&step.key)).and_then(|()| column(f, step)))
+    };
+    format!(
+        "UPDATE repeat_submit FORCE INDEX (PRIMARY) SET v = CASE k {} END, expires_at = CASE k {} END
+         WHERE {} AND v = CASE k {} END AND expires_at NOT BETWEEN 0 AND {NOW}",
+        cases(|f, step| bytes(&step.value).fmt(f)),
+        cases(|f, step| expires_at(step).fmt(f)),
+        is_one_of(keys(steps)),
+        cases(|f, step| bytes(&step.owner).fmt(f)),
+    )
 }
 
 /// An insert cannot skip a locked row, so this looks first. The error does not say which row is locked, so the steps are

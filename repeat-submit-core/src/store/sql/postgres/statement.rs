@@ -44,7 +44,8 @@ static INSERT: Lazy<Template> = Lazy::new(|| {
 static UPDATE: Lazy<Template> = Lazy::new(|| {
     let sql = format!(
         "UPDATE repeat_submit AS stored
-         SET v = step.v, expires_at = CASE WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
+         SET v = step.v, expires_at = CASE
+             WHEN NOT claims AND stored.v <> owner THEN expires_at WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
          FROM (
              SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::bigint[]), unnest(?::bigint[]),
                  unnest(?::bytea[]), unnest(?::boolean[])

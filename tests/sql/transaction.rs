@@ -5,12 +5,14 @@ use std::rc::Rc;
 
 use diesel_async::AsyncConnection;
 use futures_util::future::join_all;
+use repeat_submit::store::SqlStore;
 use repeat_submit::{Call, Guard, Reason, Rejection, repeat_submit};
 use sqlx::database::HasStatementCache;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{Connection, PgConnection, Postgres, Sqlite, SqliteConnection, Transaction};
 
 use crate::drivers::{DieselPostgres, Driver, Failure, ORDERS, Order, Sqlx};
-use crate::support::{Db, Engine, HOUR, cause, order, until};
+use crate::support::{Db, Engine, HOUR, cause, order, settings, until};
 
 on!([postgres, mysql, sqlite]: [
     without_the_macro_it_is_the_same,
@@ -34,7 +36,7 @@ on!(
         other_keys_do_not_wait,
     ]
 );
-on!(only_mysql, sqlx::MySql, [other_keys_do_not_wait, either_way_of_counting_rows_works]);
+on!(only_mysql, sqlx::MySql, [other_keys_do_not_wait, either_way_of_counting_rows_works, the_wrong_database_is_left_no_row]);
 on!(only_sqlite, sqlx::Sqlite, [every_kind_of_function_can_have_one]);
 
 async fn without_the_macro_it_is_the_same<DB: Engine>(db: &Db<DB>) {
@@ -249,6 +251,54 @@ async fn either_way_of_counting_rows_works(db: &Db<sqlx::MySql>) {
         let mut transaction = driver.begin().await;
         sqlx::MySql::run(&mut transaction, "UPDATE repeat_submit SET expires_at = 7").await.unwrap();
         assert_ne!(Sqlx::<sqlx::MySql>::place(&mut transaction, &order()).await.unwrap(), first);
+    }
+}
+
+/// No store sweeps that database, so a row would stay.
+async fn the_wrong_database_is_left_no_row(db: &Db<sqlx::MySql>) {
+    let (guard, elsewhere) = (db.guard().await, Db::<sqlx::MySql>::create().await);
+    elsewhere.run(SqlStore::<sqlx::MySql>::DDL).await;
+    let (mut right, mut wrong) = (db.begin().await, elsewhere.begin().await);
+    let refusal = order().guard(&guard).key(&1).claim().in_transaction(&mut wrong).await.unwrap_err();
+    assert!(cause(&refusal).to_string().contains("the guard's store is on"));
+
+    let permit = order().guard(&guard).key(&2).claim().in_transaction(&mut right).await.unwrap();
+    assert!(cause(&permit.succeed(&mut wrong).await.unwrap_err()).to_string().contains("not in this transaction"));
+    wrong.commit().await.unwrap();
+    assert_eq!(elsewhere.count("repeat_submit").await, 0);
+    elsewhere.remove().await;
+}
+
+/// The names are written into the text of a statement.
+#[tokio::test]
+async fn postgres_tells_apart_databases_and_schemas_of_any_name() {
+    const NAME: &str = r#""it's a \ ""é"".$$?""#;
+    let server = testbed::Postgres::start();
+    server.sql(&format!("CREATE DATABASE {NAME}"));
+    let connect = async |database: &str, schema: &'static str| {
+        let options = server.url().parse::<PgConnectOptions>().unwrap().database(database);
+        let pool = PgPoolOptions::new().after_connect(move |connection, _| {
+            let sql = format!("CREATE SCHEMA IF NOT EXISTS {schema}; SET search_path = {schema}");
+            Box::pin(async move { Postgres::run(connection, &sql).await })
+        });
+        let pool = pool.connect_with(options).await.unwrap();
+        (settings("names").store(SqlStore::new(pool.clone()).await.unwrap()), pool)
+    };
+    let odd = r#"it's a \ "é".$$?"#;
+    let places = [connect(odd, NAME).await, connect(odd, "public").await, connect("postgres", NAME).await];
+
+    for (ours, (guard, _)) in places.iter().enumerate() {
+        for (theirs, (_, pool)) in places.iter().enumerate() {
+            let mut transaction = pool.begin().await.unwrap();
+            let verdict = guard.claim_in(&mut transaction, order()).await;
+            if ours == theirs {
+                verdict.unwrap();
+                assert_eq!(guard.claim_in(&mut transaction, order()).await.unwrap_err().reason(), Reason::Completed);
+            } else {
+                assert!(cause(&verdict.unwrap_err()).to_string().contains("the guard's store is on"));
+            }
+            transaction.rollback().await.unwrap();
+        }
     }
 }
 

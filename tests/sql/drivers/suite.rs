@@ -189,7 +189,7 @@ async fn a_transaction_on_another_database_is_refused<D: Driver, DB: Engine>(db:
         assert_unavailable(&D::place(&mut transaction, &Order::new(&guard, 1)).await, "the transaction");
         D::end(transaction, true).await;
     }
-    // The shorter values are fences, the store's own check that it may write, and the expired row of MySQL's claim.
+    // The shorter values are fences, and the store's own check that it may write.
     assert_eq!((db.count("orders").await, db.count("repeat_submit WHERE length(v) > 5").await), (0, 0));
     elsewhere.remove().await;
 }

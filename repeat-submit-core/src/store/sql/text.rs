@@ -16,7 +16,12 @@ pub(super) fn hex(bytes: &[u8]) -> impl Display {
 
 /// Bytes as a PostgreSQL literal. An `E` string means the same whatever `standard_conforming_strings` is.
 pub(super) fn postgres_bytes(bytes: &[u8]) -> impl Display {
-    from_fn(move |f| write!(f, r"E'\\x{}'::bytea", hex(bytes)))
+    from_fn(move |f| write!(f, r"E'\\x{}'", hex(bytes)))
+}
+
+/// Text as a PostgreSQL literal.
+pub(super) fn postgres_text(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))
 }
 
 /// Bytes as a MySQL literal.

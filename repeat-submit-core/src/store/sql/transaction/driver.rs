@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::store::StoreError;
-use crate::store::sql::text::{fill, mysql_bytes, numbered, postgres_bytes};
+use crate::store::sql::text::{fill, mysql_bytes, numbered, postgres_bytes, postgres_text};
 
 /// A reference to an open transaction, in which a call is claimed and recorded.
 ///
@@ -112,6 +112,7 @@ impl<'a> SqlStatement<'a> {
         };
         let literal = |value: &SqlValue<'a>| match *value {
             SqlValue::Bytes(value) => bytes(value),
+            SqlValue::Text(value) if self.backend == SqlBackend::Postgres => postgres_text(value),
             SqlValue::Text(value) => bytes(value.as_bytes()),
             SqlValue::Integer(value) => value.to_string(),
         };

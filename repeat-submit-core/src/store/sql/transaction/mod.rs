@@ -32,7 +32,7 @@ const TRIES: usize = 4;
 
 /// The table of a [`SqlStore`], whichever database that is on.
 pub(crate) struct Table<'a> {
-    statements: Statements,
+    statements: Statements<'a>,
     fences: &'a Fences,
     sweeper: &'a Sweeper,
     leases_are_overdue: Box<dyn Fn() -> bool + Send + Sync + 'a>,
@@ -58,7 +58,7 @@ impl<'a> Table<'a> {
 
     fn on<DB: SqlDatabase>(store: &'a SqlStore<DB>) -> Self {
         Self {
-            statements: Statements { backend: DB::BACKEND, now: DB::NOW, place: store.source.place.to_string() },
+            statements: Statements::new(DB::BACKEND, DB::NOW, &store.source.place),
             fences: &store.fences,
             sweeper: &store.sweeper,
             leases_are_overdue: Box::new(|| store.calls.leases_are_overdue()),
@@ -125,6 +125,7 @@ impl<'a> Table<'a> {
         // claim must be there to stop a retry. The call has failed whether or not this works.
         if transaction.is_open() {
             _ = transaction.execute(&self.statements.claim_again(&Row::new(key, &claim, claimed))).await;
+            self.remove_placeholder(transaction, key).await;
         }
         Err("the call's claim is not in this transaction: it was rolled back, or made in another one".into())
     }
@@ -140,10 +141,19 @@ impl<'a> Table<'a> {
             let remaining = Duration::from_micros(remaining.parse::<i64>()?.try_into().unwrap_or_default());
             return Ok(Some(Held { value: hex::decode(value)?, remaining }));
         }
-        let (ours, theirs) = (&self.statements.place, transaction.fetch(&self.statements.find_place()).await?);
-        match theirs.unwrap_or_default() {
-            theirs if theirs == *ours => Ok(None),
-            theirs => Err(format!("the transaction is on `{theirs}`, but the guard's store is on `{ours}`").into()),
+        let ours = self.statements.place.to_string();
+        let theirs = transaction.fetch(&self.statements.find_place()).await?.unwrap_or_default();
+        if theirs == ours {
+            return Ok(None);
+        }
+        self.remove_placeholder(transaction, key).await;
+        Err(format!("the transaction is on `{theirs}`, but the guard's store is on `{ours}`").into())
+    }
+
+    /// A failure is not reported, since the call is failing with an error that says more.
+    async fn remove_placeholder<D>(&self, transaction: &mut impl SqlTransaction<D>, key: &Digest) {
+        if let Some(statement) = self.statements.remove_placeholder(key) {
+            _ = transaction.execute(&statement).await;
         }
     }
 

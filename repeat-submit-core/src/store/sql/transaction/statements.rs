@@ -7,6 +7,7 @@ use super::driver::SqlStatement;
 use super::driver::SqlValue::{self, Bytes, Integer, Text};
 use crate::key::Digest;
 use crate::record::Record;
+use crate::store::sql::dialect::Place;
 use crate::store::sql::upsert::{expiry, lock_id};
 
 /// A row to write.
@@ -26,24 +27,33 @@ impl<'a> Row<'a> {
     }
 }
 
-pub(super) struct Statements {
+pub(super) struct Statements<'a> {
     pub(super) backend: SqlBackend,
     /// The database's clock.
-    pub(super) now: &'static str,
+    now: &'static str,
     /// Where the store's table is.
-    pub(super) place: String,
+    pub(super) place: &'a Place,
+    /// On PostgreSQL, the table's name with its schema.
+    table: String,
 }
 
-impl Statements {
+impl<'a> Statements<'a> {
+    pub(super) fn new(backend: SqlBackend, now: &'static str, place: &'a Place) -> Self {
+        let table = place.schema.as_ref().map(|schema| format!("{schema}.repeat_submit")).unwrap_or_default();
+        Self { backend, now, place, table }
+    }
+}
+
+impl Statements<'_> {
     /// Waits for any other transaction that has the key, locks it, and stores the row if there is none.
     pub(super) fn claim<'a>(&'a self, row: &Row<'a>) -> SqlStatement<'a> {
-        self.insert(row, "FROM pg_advisory_xact_lock(?) WHERE")
+        self.insert(row, "pg_advisory_xact_lock(?) IS NOT NULL")
     }
 
     /// The same for a claim that has gone missing. It may be in another transaction of the very task that would wait for
     /// it, and by default PostgreSQL waits for ever.
     pub(super) fn claim_again<'a>(&'a self, row: &Row<'a>) -> SqlStatement<'a> {
-        self.insert(row, "WHERE pg_try_advisory_xact_lock(?) AND")
+        self.insert(row, "pg_try_advisory_xact_lock(?)")
     }
 
     /// If a claim affects at least this many rows, the key is ours. If it affects fewer, only a read can tell.
@@ -58,15 +68,15 @@ impl Statements {
         match self.backend {
             // `DO NOTHING` neither writes nor locks a row that is there.
             Postgres => self.statement(
-                format!("{INSERT} SELECT ?, ?, ? {postgres_lock} {is_here} ON CONFLICT DO NOTHING"),
-                [key, value, expires_at, Integer(lock_id(row.key)), here],
+                format!("{INSERT} SELECT ?, ?, ? WHERE {postgres_lock} AND {is_here} ON CONFLICT DO NOTHING"),
+                [&[key, value, expires_at, Integer(lock_id(row.key))], &*here].concat(),
             ),
             // MySQL has no `RETURNING`, and to most drivers it reports one row both for an insert and for a row that it
             // left alone. So the key is offered twice: first as an expired row, which counts 1, and then to take that row
             // over, which counts 2. A live row counts at most 1 each time, and is not written.
             //
             // Rows that a `WHERE` could leave out would need a temporary table. So in another database, the expired row is
-            // inserted all the same, and not taken over.
+            // inserted all the same, and not taken over, until `remove_placeholder` follows.
             MySql => {
                 let is_free = format!("{is_here} AND {has_expired}");
                 self.statement(
@@ -74,14 +84,20 @@ impl Statements {
                         "{INSERT} VALUES (?, 'free', 0), (?, 'free', 0) \
                          ON DUPLICATE KEY UPDATE v = IF({is_free}, ?, v), expires_at = IF({is_free}, ?, expires_at)"
                     ),
-                    [key, key, here, value, here, expires_at],
+                    [&[key, key], &*here, &[value], &here, &[expires_at]].concat(),
                 )
             }
             Sqlite => self.statement(
                 format!("{INSERT} SELECT ?, ?, ? WHERE {is_here} ON CONFLICT DO NOTHING"),
-                [key, value, expires_at, here],
+                [&[key, value, expires_at], &*here].concat(),
             ),
         }
+    }
+
+    /// Removes the expired row that a claim leaves in the wrong database, where no store may sweep. Only MySQL's does.
+    pub(super) fn remove_placeholder<'a>(&self, key: &'a Digest) -> Option<SqlStatement<'a>> {
+        let sql = "DELETE FROM repeat_submit WHERE k = ? AND v = 'free' AND expires_at = 0";
+        (self.backend == MySql).then(|| self.statement(sql.to_owned(), [Bytes(key)]))
     }
 
     /// Gives the microseconds for which the key is still live, a space, and its value in hexadecimal. Unlike bytes, that
@@ -96,7 +112,8 @@ impl Statements {
             Sqlite => (format!("{remaining} || ' ' || iif(expires_at = 0, '', hex(v))"), ""),
         };
         let (is_here, here) = self.is_here();
-        self.statement(format!("SELECT {text} FROM repeat_submit WHERE k = ? AND {is_here}{lock}"), [Bytes(key), here])
+        let sql = format!("SELECT {text} FROM repeat_submit WHERE k = ? AND {is_here}{lock}");
+        self.statement(sql, [&[Bytes(key)], &*here].concat())
     }
 
     /// Stores the row in place of one that has expired.
@@ -129,13 +146,17 @@ impl Statements {
         }
     }
 
-    /// The condition that the transaction's table is the store's, and its value.
-    fn is_here(&self) -> (String, SqlValue<'_>) {
-        let theirs = self.their_place();
+    /// The condition that the transaction's table is the store's, and its values.
+    fn is_here(&self) -> (String, Vec<SqlValue<'_>>) {
+        let (theirs, database) = (self.their_place(), &self.place.database);
         match self.backend {
-            Postgres => (format!("convert_to({theirs}, 'UTF8') = ?"), Bytes(self.place.as_bytes())),
-            MySql => (format!("CAST({theirs} AS BINARY) = ?"), Bytes(self.place.as_bytes())),
-            Sqlite => (format!("{theirs} = ?"), Text(&self.place)),
+            // Planning the subquery of `their_place` would take almost as long as all the rest of a claim.
+            Postgres => (
+                "current_database() = ? AND 'repeat_submit'::regclass = to_regclass(?)".to_owned(),
+                vec![Text(database), Text(&self.table)],
+            ),
+            MySql => (format!("CAST({theirs} AS BINARY) = ?"), vec![Bytes(database.as_bytes())]),
+            Sqlite => (format!("{theirs} = ?"), vec![Text(database)]),
         }
     }
 

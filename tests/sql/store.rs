@@ -20,6 +20,7 @@ on!([postgres, mysql, sqlite]: [
     nodes_racing_for_many_keys_in_opposite_orders_share_them_out,
     steps_on_one_key_in_one_batch_each_take_effect,
     each_kind_of_step_gets_its_own_answer_in_one_batch,
+    a_lone_claim_works_in_full_and_prepared,
     a_late_copy_of_a_record_does_not_lengthen_its_window,
     records_that_nobody_waits_for_are_stored,
     records_of_all_sizes_share_a_batch,
@@ -139,6 +140,21 @@ async fn each_kind_of_step_gets_its_own_answer_in_one_batch<DB: Engine>(db: &Db<
             assert!(stored.value == value && stored.remaining > HOUR * 2, "{stored:?}");
         }
         assert_eq!(store.peek(&absent.key, absent.timeout).await.unwrap(), None);
+    }
+}
+
+/// The keys give PostgreSQL's lowest and highest advisory locks.
+async fn a_lone_claim_works_in_full_and_prepared<DB: Engine>(db: &Db<DB>) {
+    let store = db.store().await;
+    for round in 0..20 {
+        for lock in [i64::MIN, i64::MAX] {
+            let mut claim = ticket(0, 1);
+            claim.key[..8].copy_from_slice(&lock.to_le_bytes());
+            claim.key[8] = round;
+            assert_eq!(store.claim(&claim, HOUR).await.unwrap(), None);
+            let held = store.peek(&claim.key, claim.timeout).await.unwrap().unwrap();
+            assert!(held.value == [1] && held.remaining <= HOUR && held.remaining > HOUR / 2, "{held:?}");
+        }
     }
 }
 

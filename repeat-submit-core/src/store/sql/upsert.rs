@@ -79,8 +79,21 @@ impl Upsert {
         Self::replace(ticket, ticket.owner.clone(), Duration::ZERO)
     }
 
+    /// Whether `row` is what this step has written since it was `sent`. An earlier copy of a claim or a renewal may have
+    /// stored the same value, and then its expiry must be written again.
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    pub(super) fn has_written(&self, row: &Stored, sent: std::time::Instant) -> bool {
+        *row.value == *self.value && (self.expiry - expiry(sent.elapsed())..=self.expiry).contains(&row.remaining)
+    }
+
+    /// The answer to a claim that was `sent` to be inserted, and then read `row`. There is none if it must update the row.
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    pub(super) fn claim_answered_by(&self, row: Stored, sent: std::time::Instant) -> Answer {
+        if self.has_written(&row, sent) { Some(Upserted::Written) } else { self.refused_by(row) }
+    }
+
     /// The answer to a claim that wrote nothing, and then read `row`. There is none if the key is free or ours.
-    pub(super) fn refused_by(&self, row: Stored) -> Answer {
+    fn refused_by(&self, row: Stored) -> Answer {
         row.if_live().filter(|held| *held.value != *self.value).map(|held| Upserted::Refused(Some(held)))
     }
 
@@ -118,7 +131,6 @@ pub(super) fn outcomes(steps: &[&Upsert], mut rows: Rows) -> Answers {
 }
 
 /// The answers to steps that were all written.
-#[cfg(any(feature = "mysql", feature = "sqlite"))]
 pub(super) fn all_written(steps: &[&Upsert]) -> Answers {
     steps.iter().map(|step| (step.key, Upserted::Written)).collect()
 }

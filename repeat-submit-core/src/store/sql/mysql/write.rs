@@ -11,7 +11,7 @@ use sqlx::{Error, MySql};
 use super::{NOW, Output, is_one_of, rows_of, run, select};
 use crate::store::sql::dialect::{Dialect, Session};
 use crate::store::sql::text::{list, mysql_bytes as bytes};
-use crate::store::sql::upsert::{Answers, Stored, Upsert, Upserted, all_written, expiry, outcomes, unanswered};
+use crate::store::sql::upsert::{Answers, Upsert, all_written, outcomes, unanswered};
 
 /// MariaDB silently cuts the values of a `UNION` to 64 KiB, unless a part like this one gives the columns their types.
 /// That puts the temporary table on disk, so it is only for statements with a value longer than `SHORT`.
@@ -48,10 +48,7 @@ async fn insert(session: &mut Session<'_, MySql>, claims: &[&Upsert]) -> Result<
         return Ok(all_written(claims));
     }
     let mut rows = run(session, &[select(keys(claims)) + COMMITTED]).await?.selected()?;
-    let answer = |step: &&Upsert| {
-        let row = rows.remove(&step.key)?;
-        Some((step.key, if was_written(step, &row, sent) { Upserted::Written } else { step.refused_by(row)? }))
-    };
+    let answer = |step: &&Upsert| Some((step.key, step.claim_answered_by(rows.remove(&step.key)?, sent)?));
     Ok(claims.iter().filter_map(answer).collect())
 }
 
@@ -66,14 +63,8 @@ async fn update(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> Result<A
         return Ok(all_written(steps));
     }
     let rows = output.selected()?;
-    let is_written = |step: &&Upsert| rows.get(&step.key).is_some_and(|row| was_written(step, row, sent));
+    let is_written = |step: &&Upsert| rows.get(&step.key).is_some_and(|row| step.has_written(row, sent));
     Ok(all_written(&steps.iter().copied().filter(is_written).collect::<Vec<_>>()))
-}
-
-/// Whether `row` is what a step that was `sent` then has written. An earlier copy of the step may have stored the same
-/// value, and then its expiry must be written again.
-fn was_written(step: &Upsert, row: &Stored, sent: Instant) -> bool {
-    *row.value == *step.value && (step.expiry - expiry(sent.elapsed())..=step.expiry).contains(&row.remaining)
 }
 
 /// Runs `statements`, unless one of the steps' rows is locked. The output is then empty.
@@ -103,8 +94,9 @@ async fn write_and_read(session: &mut Session<'_, MySql>, steps: &[&Upsert]) -> 
 
 /// Also takes over a row that has expired. InnoDB does not write a row that stays the same.
 fn claim_if_free(claims: &[&Upsert]) -> String {
-    let as_row =
-        |step: &&Upsert| format!("SELECT {} new_k, {} new_v, {} expiry", bytes(&step.key), bytes(&step.value), expires_at(step));
+    let as_row = |step: &&Upsert| {
+        format!("SELECT {} new_k, {} new_v, {} expiry", bytes(&step.key), bytes(&step.value), expires_at(step))
+    };
     let types = claims.iter().any(|step| step.value.len() > SHORT).then(|| COLUMN_TYPES.to_owned());
     let rows = types.into_iter().chain(claims.iter().map(as_row)).collect::<Vec<_>>().join(" UNION ALL ");
     // The second assignment sees the first, which leaves this condition as it was.

@@ -9,16 +9,17 @@ mod statement;
 mod tls;
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures_util::TryStreamExt as _;
 use hex::FromHex;
 use sqlx::error::DatabaseError;
 use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::{AssertSqlSafe, Error, PgConnection, Postgres, Row as _, raw_sql};
+use sqlx::{AssertSqlSafe, Either, Error, PgConnection, Postgres, Row as _, raw_sql};
 
 use super::dialect::{Dialect, Place, Session};
 use super::text::{hex, list};
-use super::upsert::{Answers, Rows, Stored, Upsert, Upserted, lock_id, unanswered};
+use super::upsert::{Answers, Rows, Stored, Upsert, Upserted, all_written, lock_id, unanswered};
 use statement::{Preparation, Statement, run};
 
 const NOW: &str = "(date_part('epoch', statement_timestamp()) * 1000000)::bigint";
@@ -66,7 +67,7 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
 
     async fn is_running(connection: &mut PgConnection, tag: &str) -> Result<bool, Error> {
         let sql = format!("SELECT FROM pg_stat_activity WHERE state = 'active' AND query LIKE '{tag}%'");
-        Ok(!fetch(connection, sql).await?.is_empty())
+        Ok(!fetch(connection, sql).await?.rows.is_empty())
     }
 
     fn is_contention(error: &Error) -> bool {
@@ -93,17 +94,22 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
     /// A first call needs only the first round trip, and a duplicate also the second.
     async fn write(mut session: Session<'_, Self>, steps: &[&Upsert]) -> Result<Answers, Error> {
         let (claims, others): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.claims);
-        let mut answers = Answers::with_capacity(steps.len());
-        for row in run(&mut session, "", &[Statement::insert(&claims), Statement::update(&others)]).await? {
-            answers.insert(bytes(&row, 0)?, Upserted::Written);
+        let sent = Instant::now();
+        let output = run(&mut session, "", &[Statement::insert(&claims), Statement::update(&others)]).await?;
+        if output.affected == steps.len() as u64 {
+            return Ok(all_written(steps));
         }
 
-        let (claims, mut left) = (unanswered(&claims, &answers), unanswered(&others, &answers));
-        if !claims.is_empty() {
+        let updated = output.rows.iter().map(|row| Ok((bytes(row, 0)?, Upserted::Written)));
+        let mut answers = updated.collect::<Result<Answers, Error>>()?;
+        let mut left = unanswered(&others, &answers);
+        if output.affected == (answers.len() + claims.len()) as u64 {
+            answers.extend(all_written(&claims));
+        } else {
             let mut rows = read(&mut session, &claims.iter().map(|step| step.key).collect::<Vec<_>>()).await?;
             for step in claims {
-                match rows.remove(&step.key).map(|row| step.refused_by(row)) {
-                    Some(Some(refused)) => _ = answers.insert(step.key, refused),
+                match rows.remove(&step.key).map(|row| step.claim_answered_by(row, sent)) {
+                    Some(Some(answer)) => _ = answers.insert(step.key, answer),
                     Some(None) => left.push(step),
                     // An open transaction has the key, or its row has been swept since the insert met it.
                     None => {}
@@ -149,7 +155,7 @@ async fn lock_and_update(session: &mut Session<'_, Postgres>, steps: &[&Upsert])
     let mut answers: Answers =
         steps.iter().filter(|step| !step.claims).map(|step| (step.key, Upserted::Refused(None))).collect();
     // The rows for locked keys have two columns. They come first, since a lock may come free before the update.
-    for row in run(session, &lock, &[Statement::update(steps)]).await? {
+    for row in run(session, &lock, &[Statement::update(steps)]).await?.rows {
         let (key, is_locked) = (bytes(&row, 0)?, row.len() == 2);
         _ = if is_locked { answers.remove(&key) } else { answers.insert(key, Upserted::Written) };
     }
@@ -157,7 +163,7 @@ async fn lock_and_update(session: &mut Session<'_, Postgres>, steps: &[&Upsert])
 }
 
 async fn read(session: &mut Session<'_, Postgres>, keys: &[[u8; 32]]) -> Result<Rows, Error> {
-    let rows = run(session, "", &[Some(Statement::read(keys))]).await?;
+    let rows = run(session, "", &[Some(Statement::read(keys))]).await?.rows;
     rows.iter().map(|row| Ok((bytes(row, 0)?, Stored { value: bytes(row, 1)?, remaining: row.try_get(2)? }))).collect()
 }
 
@@ -166,8 +172,22 @@ fn bytes<T: FromHex<Error = hex::FromHexError>>(row: &PgRow, column: usize) -> R
     T::from_hex(row.try_get::<&str, _>(column)?).map_err(|error| Error::Decode(Box::new(error)))
 }
 
-async fn fetch(connection: &mut PgConnection, sql: String) -> Result<Vec<PgRow>, Error> {
-    raw_sql(AssertSqlSafe(sql)).fetch_all(connection).await
+/// What the statements of one round trip gave.
+#[derive(Default)]
+struct Output {
+    affected: u64,
+    rows: Vec<PgRow>,
+}
+
+async fn fetch(connection: &mut PgConnection, sql: String) -> Result<Output, Error> {
+    let (mut results, mut output) = (raw_sql(AssertSqlSafe(sql)).fetch_many(connection), Output::default());
+    while let Some(result) = results.try_next().await? {
+        match result {
+            Either::Left(done) => output.affected += done.rows_affected(),
+            Either::Right(row) => output.rows.push(row),
+        }
+    }
+    Ok(output)
 }
 
 fn has_code(error: &Error, codes: &[&str]) -> bool {

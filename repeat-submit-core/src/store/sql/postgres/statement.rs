@@ -9,13 +9,12 @@ use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
 use once_cell::sync::Lazy;
 use sqlx::error::DatabaseError;
-use sqlx::postgres::PgRow;
 use sqlx::{Error, Postgres};
 
-use super::{NOW, fetch};
+use super::{NOW, Output, fetch};
 use crate::store::format;
 use crate::store::sql::dialect::{Dialect, Session};
-use crate::store::sql::text::{fill, hex, list, numbered};
+use crate::store::sql::text::{fill, hex, list, numbered, postgres_bytes};
 use crate::store::sql::upsert::{Upsert, lock_id};
 
 /// A connection prepares after this many round trips, so a quiet one never does.
@@ -27,15 +26,25 @@ const LONG: usize = 1024;
 /// A plan is kept while the table grows, so it must use the index even if the table is empty now.
 const USE_INDEX: &str = "SET LOCAL enable_seqscan = off; SET LOCAL plan_cache_mode = force_generic_plan; ";
 
-/// Unlike `DO UPDATE`, `DO NOTHING` does not even lock a row that is there.
+/// Unlike `DO UPDATE`, `DO NOTHING` does not even lock a row that is there. As a subquery, the clock is read only once.
 static INSERT: Lazy<Template> = Lazy::new(|| {
     let sql = format!(
         "INSERT INTO repeat_submit (k, v, expires_at)
-         SELECT k, v, CASE WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
+         SELECT k, v, CASE WHEN expiry > 0 THEN expiry + (SELECT {NOW}) ELSE expiry END
          FROM (SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::bigint[]), unnest(?::bigint[]))
              AS step (k, v, expiry, id)
          WHERE pg_try_advisory_xact_lock(id)
-         ON CONFLICT DO NOTHING RETURNING encode(k, 'hex')"
+         ON CONFLICT DO NOTHING"
+    );
+    Template::new("", sql)
+});
+
+/// The same for a lone claim, which takes a fifth less work without the arrays.
+static INSERT_ONE: Lazy<Template> = Lazy::new(|| {
+    let sql = format!(
+        "INSERT INTO repeat_submit (k, v, expires_at)
+         SELECT ?::bytea, ?::bytea, ?::bigint + {NOW} WHERE pg_try_advisory_xact_lock(?::bigint)
+         ON CONFLICT DO NOTHING"
     );
     Template::new("", sql)
 });
@@ -45,13 +54,14 @@ static UPDATE: Lazy<Template> = Lazy::new(|| {
     let sql = format!(
         "UPDATE repeat_submit AS stored
          SET v = step.v, expires_at = CASE
-             WHEN NOT claims AND stored.v <> owner THEN expires_at WHEN expiry > 0 THEN expiry + {NOW} ELSE expiry END
+             WHEN NOT claims AND stored.v <> owner THEN expires_at
+             WHEN expiry > 0 THEN expiry + (SELECT {NOW}) ELSE expiry END
          FROM (
              SELECT unnest(?::bytea[]), unnest(?::bytea[]), unnest(?::bigint[]), unnest(?::bigint[]),
                  unnest(?::bytea[]), unnest(?::boolean[])
          ) AS step (k, v, expiry, id, owner, claims)
          WHERE stored.k = ANY (ARRAY[step.k]) AND pg_try_advisory_xact_lock(id)
-             AND CASE WHEN expires_at BETWEEN 0 AND {NOW} THEN claims ELSE stored.v IN (owner, step.v) END
+             AND CASE WHEN expires_at BETWEEN 0 AND (SELECT {NOW}) THEN claims ELSE stored.v IN (owner, step.v) END
          RETURNING encode(stored.k, 'hex')"
     );
     Template::new(USE_INDEX, sql)
@@ -90,13 +100,14 @@ pub(super) struct Statement {
 }
 
 impl Statement {
-    /// Stores the claims whose keys have no row, and gives those keys.
+    /// Stores the claims whose keys have no row. It gives only their number, as that is enough if all are new.
     pub(super) fn insert(claims: &[&Upsert]) -> Option<Self> {
-        (!claims.is_empty()).then(|| Self {
-            template: &INSERT,
-            arguments: new_rows(claims),
-            holds_result: hold_result(claims),
-        })
+        let (template, arguments) = match claims {
+            [] => return None,
+            [claim] if claim.expiry > 0 && claim.value.len() <= LONG => (&INSERT_ONE, new_row(claim)),
+            _ => (&INSERT, new_rows(claims)),
+        };
+        Some(Self { template, arguments, holds_result: hold_result(claims) })
     }
 
     /// Takes the steps that apply to a row that is there, and gives their keys.
@@ -154,12 +165,12 @@ impl Default for Preparation {
     }
 }
 
-/// Runs `first` and then `statements` in one transaction, and returns all their rows.
+/// Runs `first` and then `statements` in one transaction, and returns what they all gave.
 pub(super) async fn run(
     session: &mut Session<'_, Postgres>,
     first: &str,
     statements: &[Option<Statement>],
-) -> Result<Vec<PgRow>, Error> {
+) -> Result<Output, Error> {
     let preamble = session.preamble;
     let text = |push: fn(&Statement, &mut String)| {
         let mut sql = format!("{preamble}{first}");
@@ -171,20 +182,20 @@ pub(super) async fn run(
     if !holds_result && session.notes.count_round_trip() {
         match run_by_name(session, text(Statement::push_by_name)).await {
             Err(error) if is_refusal(&error) => was_refused = true,
-            rows => return rows,
+            output => return output,
         }
     }
-    let rows = fetch(session.connection, text(Statement::push_in_full)).await?;
+    let output = fetch(session.connection, text(Statement::push_in_full)).await?;
     // Only now is it clear that preparing was at fault.
     if was_refused {
         *session.notes = Preparation::Never;
     }
-    Ok(rows)
+    Ok(output)
 }
 
-async fn run_by_name(session: &mut Session<'_, Postgres>, sql: String) -> Result<Vec<PgRow>, Error> {
+async fn run_by_name(session: &mut Session<'_, Postgres>, sql: String) -> Result<Output, Error> {
     if *session.notes != Preparation::Done {
-        let prepare = [&INSERT, &UPDATE, &READ].map(|template| template.prepare()).concat();
+        let prepare = [&INSERT, &INSERT_ONE, &UPDATE, &READ].map(|template| template.prepare()).concat();
         fetch(session.connection, format!("{}{prepare}", session.preamble)).await?;
         *session.notes = Preparation::Done;
     }
@@ -203,7 +214,14 @@ fn hold_result(steps: &[&Upsert]) -> bool {
     steps.iter().any(|step| format::holds_result(&step.value) || format::holds_result(&step.owner))
 }
 
-/// The steps' keys, values, expiries and advisory locks.
+/// The step's key, value, expiry and advisory lock.
+fn new_row(step: &Upsert) -> Vec<String> {
+    let [key, value] = [&step.key[..], &step.value].map(|bytes| postgres_bytes(bytes).to_string());
+    // In quotes, since a cast would bind more tightly than a minus sign.
+    vec![key, value, step.expiry.to_string(), format!("'{}'", lock_id(&step.key))]
+}
+
+/// The same as four arrays.
 fn new_rows(steps: &[&Upsert]) -> Vec<String> {
     vec![
         bytes_array(steps.iter().map(|step| &step.key[..])),

@@ -36,7 +36,11 @@ on!(
         other_keys_do_not_wait,
     ]
 );
-on!(only_mysql, sqlx::MySql, [other_keys_do_not_wait, either_way_of_counting_rows_works, the_wrong_database_is_left_no_row]);
+on!(
+    only_mysql,
+    sqlx::MySql,
+    [other_keys_do_not_wait, either_way_of_counting_rows_works, the_wrong_database_is_left_no_row]
+);
 on!(only_sqlite, sqlx::Sqlite, [every_kind_of_function_can_have_one]);
 
 async fn without_the_macro_it_is_the_same<DB: Engine>(db: &Db<DB>) {

@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use axum::extract::{FromRequest, Path, Request};
+use axum::http::{HeaderName, HeaderValue, header};
 use axum::response::Response;
 use axum::routing::post;
 use axum::{Extension, Json, Router};
@@ -32,6 +33,21 @@ impl axum::response::IntoResponse for Malformed {
     fn into_response(self) -> Response {
         axum::http::StatusCode::IM_A_TEAPOT.into_response()
     }
+}
+
+/// A header that the application never sends, so it has not bothered with `encode`.
+struct ReceivedOnly;
+
+impl axum_extra::headers::Header for ReceivedOnly {
+    fn name() -> &'static HeaderName {
+        &header::FROM
+    }
+
+    fn decode<'a, I: Iterator<Item = &'a HeaderValue>>(_: &mut I) -> Result<Self, axum_extra::headers::Error> {
+        Ok(Self)
+    }
+
+    fn encode<E: Extend<HeaderValue>>(&self, _: &mut E) {}
 }
 
 fn same_key(a: &impl KeyPart, b: &impl KeyPart) -> bool {
@@ -98,6 +114,17 @@ macro_rules! tests {
                 assert!(same_key(&Either::<u8, u8>::E1(1), &Sides::E1(1)));
                 assert!(!same_key(&Either::<u8, u8>::E1(1), &Either::<u8, u8>::E2(1)));
                 assert!(same_key(&Either8::<u8, u8, u8, u8, u8, u8, u8, u8>::E8(1), &Sides::E8(1)));
+            }
+
+            #[tokio::test]
+            async fn a_header_that_encodes_to_nothing_is_refused() {
+                #[repeat_submit(scope = ())]
+                async fn pay(TypedHeader(_account): TypedHeader<ReceivedOnly>) -> Done {
+                    Ok("receipt")
+                }
+
+                let refusal = guard().scope(pay(TypedHeader(ReceivedOnly))).await.unwrap_err();
+                assert_eq!(refusal.reason(), repeat_submit::Reason::InvalidKey);
             }
 
             #[tokio::test]

@@ -175,7 +175,7 @@ impl KeyWriter {
         }
     }
 
-    pub(super) fn fail(&mut self, fault: &'static str) {
+    pub(crate) fn fail(&mut self, fault: &'static str) {
         self.fault.get_or_insert(fault);
     }
 

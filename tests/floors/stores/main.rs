@@ -58,6 +58,20 @@ async fn mariadb_that_offers_tls() {
     never_falls_back_to_plain_text::<MySql>(&server.url(), "required", "disabled").await;
 }
 
+/// MySQL blocks a host after 100 of these in a row.
+#[tokio::test]
+async fn trying_again_interrupts_no_further_handshake() {
+    let server = MariaDb::start_with(&["--skip-ssl"]);
+    let wrong_password = server.url().replace("root@", "root:wrong@");
+    let count = |name| -> u32 {
+        server.sql(&format!("SHOW GLOBAL STATUS LIKE '{name}'")).split_whitespace().nth(1).unwrap().parse().unwrap()
+    };
+    for _ in 0..5 {
+        Guard::connect(&wrong_password).await.unwrap_err();
+    }
+    assert_eq!(count("Aborted_connects") - count("Access_denied_errors"), 1);
+}
+
 #[tokio::test]
 async fn redis() {
     let server = Redis::start();

@@ -11,7 +11,7 @@ use actix_web::error::PayloadError;
 use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use futures_core::Stream;
+use futures_util::Stream;
 use http_body::{Body, Frame, SizeHint};
 
 use crate::web::body::ReadAhead;

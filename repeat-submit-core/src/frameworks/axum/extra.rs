@@ -16,6 +16,10 @@ use crate::probe::role::RequestContent;
 fn write_header(header: &impl Header, key: &mut KeyWriter) {
     let mut lines = Vec::new();
     header.encode(&mut lines);
+    // Applications often leave `encode` empty for a header that they only receive. All its values would share one key.
+    if lines.is_empty() {
+        key.fail("A header of this request cannot be part of a key, because its `Header::encode` writes nothing.");
+    }
     key.sequence(lines.iter().map(http::HeaderValue::as_bytes));
 }
 

@@ -9,7 +9,7 @@ const MALFORMED: &str = "the Redis URL must look like redis://user:password@host
                          password percent-encoded";
 
 const NO_TLS: &str = "this Redis URL needs TLS, but this build has none. Add the feature `tokio-rustls-comp` or \
-                      `tokio-native-tls-comp` to `repeat-submit`";
+                      `tokio-native-tls-comp` to `repeat-submit`. With the first, also depend on `rustls`, for its provider";
 
 pub(super) struct Target {
     pub(super) options: RedisOptions,

@@ -69,10 +69,9 @@ pub trait Dialect: RunsStatements {
         options
     }
 
-    /// For [`tls`](super::tls): if `options` use TLS only where it is offered, and their server offers it, returns the
-    /// same options with TLS required.
-    fn require_offered_tls(_options: &Options<Self>) -> impl Future<Output = io::Result<Option<Options<Self>>>> + Send {
-        async { Ok(None) }
+    /// For [`tls`](super::tls): whether a connection with `options` would use TLS, in a build that has it.
+    fn would_use_tls(_options: &Options<Self>) -> impl Future<Output = io::Result<bool>> + Send {
+        async { Ok(false) }
     }
 
     /// Makes the store's own connections give up soon on a lock that they meet while they are being opened.

@@ -1,5 +1,6 @@
 //! Opens the database and makes sure of the table.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use sqlx::pool::{PoolConnection, PoolOptions};
@@ -94,11 +95,18 @@ async fn create_table<DB: Dialect>(connection: &mut DB::Connection, preamble: &s
 
 /// Borrows a connection of the application's, for preparing the table where the application would find it.
 pub(super) async fn acquire<DB: Dialect>(pool: &Pool<DB>) -> Result<PoolConnection<DB>, StoreError> {
-    // The pool goes first, because it waits for a server that is starting. But a lack of TLS may be why it failed.
-    let connection = retry_contention::<DB, _, _>(|| pool.acquire()).await;
     let options = pool.connect_options();
-    retry_contention::<DB, _, _>(|| tls::check::<DB>(&options)).await?;
-    connection
+    retry_contention::<DB, _, _>(|| async {
+        // Like the pool, this waits for a server that is still starting.
+        while let Err(error) = tls::check::<DB>(&options).await {
+            if !matches!(&error, Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused) {
+                return Err(error);
+            }
+            sleep(PAUSE * 10).await;
+        }
+        pool.acquire().await
+    })
+    .await
 }
 
 /// Checks that the store's own connections find the table too, which in a private SQLite database they do not.
@@ -138,7 +146,7 @@ async fn attempt<DB: Dialect, T>(
     deadline: Instant,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<Option<T>, StoreError> {
-    match timeout_at(deadline, work).await.map(|result| result.map_err(tls::explain)) {
+    match timeout_at(deadline, work).await {
         Ok(Err(error)) if DB::is_contention(&error) && Instant::now() + PAUSE * 10 < deadline => {
             sleep(PAUSE).await;
             Ok(None)

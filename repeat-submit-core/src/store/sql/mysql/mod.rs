@@ -39,8 +39,8 @@ CREATE TABLE IF NOT EXISTS repeat_submit (
     const STEPS_PER_STATEMENT: usize = 256;
     const STATEMENTS_AT_ONCE: usize = 2;
 
-    async fn require_offered_tls(options: &MySqlConnectOptions) -> io::Result<Option<MySqlConnectOptions>> {
-        tls::require_if_offered(options).await
+    async fn would_use_tls(options: &MySqlConnectOptions) -> io::Result<bool> {
+        tls::would_be_used(options).await
     }
 
     /// One second is the shortest wait that MySQL allows, and it cannot be set for one statement. With safe updates,

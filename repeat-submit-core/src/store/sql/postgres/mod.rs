@@ -47,8 +47,8 @@ CREATE INDEX IF NOT EXISTS repeat_submit_expires_at ON repeat_submit (expires_at
         options.extra_float_digits(None)
     }
 
-    async fn require_offered_tls(options: &PgConnectOptions) -> io::Result<Option<PgConnectOptions>> {
-        tls::require_if_offered(options).await
+    async fn would_use_tls(options: &PgConnectOptions) -> io::Result<bool> {
+        tls::would_be_used(options).await
     }
 
     async fn configure(_: &mut PgConnection, preparation: &mut Preparation) -> Result<(), Error> {

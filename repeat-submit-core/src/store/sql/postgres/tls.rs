@@ -10,14 +10,23 @@ use tokio::net::TcpStream;
 /// The protocol's `SSLRequest`: its length, and its code.
 const REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 
-pub(super) async fn require_if_offered(options: &PgConnectOptions) -> io::Result<Option<PgConnectOptions>> {
+pub(super) async fn would_be_used(options: &PgConnectOptions) -> io::Result<bool> {
     let is_unix_socket = options.get_socket().is_some() || options.get_host().starts_with('/');
-    if is_unix_socket || !matches!(options.get_ssl_mode(), PgSslMode::Prefer) {
-        return Ok(None);
+    match options.get_ssl_mode() {
+        PgSslMode::Disable | PgSslMode::Allow => Ok(false),
+        PgSslMode::Prefer => Ok(!is_unix_socket && is_offered(options).await?),
+        PgSslMode::Require | PgSslMode::VerifyCa | PgSslMode::VerifyFull => Ok(true),
     }
+}
+
+async fn is_offered(options: &PgConnectOptions) -> io::Result<bool> {
     let mut server = TcpStream::connect((host(options), options.get_port())).await?;
     server.write_all(&REQUEST).await?;
-    Ok((server.read_u8().await? == b'S').then(|| options.clone().ssl_mode(PgSslMode::Require)))
+    match server.read_u8().await? {
+        b'S' => Ok(true),
+        b'N' => Ok(false),
+        _ => Err(io::Error::other("the server did not say whether it offers TLS")),
+    }
 }
 
 /// Where sqlx connects to. `hostaddr` overrides the host, and only the options' URL shows it.

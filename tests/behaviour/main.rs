@@ -5,6 +5,7 @@ mod client_keys;
 mod detach;
 mod formats;
 mod guards;
+mod handlers;
 mod hostile_store;
 mod identity;
 mod injected;

@@ -11,6 +11,7 @@ mod callers;
 mod exact_replay;
 mod format_1;
 mod grpc;
+mod header_values;
 mod keys;
 mod openapi;
 mod options;

@@ -6,6 +6,12 @@ use http::HeaderName;
 use http::header::COOKIE;
 use smallvec::SmallVec;
 
+use crate::key::keyed_by;
+
+keyed_by! {
+    for http::HeaderValue => |value| value.as_bytes();
+}
+
 pub(crate) trait HeaderSource {
     fn raw_values(&self, name: &str) -> Values<'_>;
 

@@ -16,6 +16,7 @@ use std::mem::ManuallyDrop;
 
 use actix_web::body::BoxBody;
 use actix_web::dev::{Extensions, Payload};
+use actix_web::http::header::HeaderValue;
 use actix_web::http::{Method, StatusCode, Uri};
 use actix_web::test::TestRequest;
 use actix_web::web::{Bytes, Form, Json, Path, Query, ReqData};
@@ -34,6 +35,7 @@ use crate::web::{Problem, uri};
 
 keyed_by! {
     for Method => |method| method.as_str();
+    for HeaderValue => |value| value.as_bytes();
     for Uri => |uri| uri::target(uri.path(), uri.query());
     [T: KeyPart] for Json<T> => |json| json.0;
     [T: KeyPart] for Form<T> => |form| form.0;

@@ -109,6 +109,13 @@ impl From<Rejection> for (StatusCode, Json<Value>) {
     }
 }
 
+/// An application cannot write this impl itself, because neither a tuple nor `Json` is its own type.
+impl<T: From<Rejection>> From<Rejection> for (StatusCode, Json<T>) {
+    fn from(rejection: Rejection) -> Self {
+        (Problem::from(&rejection).status(), Json(rejection.into()))
+    }
+}
+
 impl From<Rejection> for (StatusCode, &'static str) {
     fn from(rejection: Rejection) -> Self {
         let message = rejection.static_message();

@@ -31,6 +31,9 @@ pub(crate) enum Source {
     Bloom,
 }
 
+/// Tells a record in a shared store from any other that its key has had.
+pub(crate) type RecordId = [u8; 8];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Record {
     pub(crate) phase: Phase,

@@ -82,8 +82,11 @@ fn a_key_id_is_what_the_manual_says() {
 #[tokio::test]
 async fn the_mark_of_a_forgotten_key_is_what_the_manual_says() {
     let (store, key) = (ReferenceStore::new(), ticket(shop(), Call::named("f")).await.key);
-    shop().store(store.clone()).forget(Call::named("f").interval_ms(3_600_000)).await.unwrap();
-    let mark = store.peek(&blake3::derive_key("repeat-submit 2 forgotten", &key), Duration::MAX).await.unwrap();
+    let record = *b"\x01C\x000123456789abcdef\x02\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
+    store.claim(&Ticket::new(key, record, Duration::MAX), Duration::from_secs(3600)).await.unwrap();
+    assert!(shop().store(store.clone()).forget(Call::named("f")).await.unwrap());
+    let mark = blake3::derive_key("repeat-submit 2 forgotten", &[&key[..], b"20234567"].concat());
+    let mark = store.peek(&mark, Duration::MAX).await.unwrap();
     assert_eq!(mark.unwrap().value, b"forgotten");
 }
 

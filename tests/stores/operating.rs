@@ -132,15 +132,11 @@ fn of_many_who_forget_at_once_one_frees_the_key() {
     });
 }
 
-/// Lets something else happen while `forget` is leaving its mark: after it has read the record, and before it removes it.
+/// Lets something else happen after `forget` has read the record, and before it removes it.
 struct Interloper<S>(S, Mutex<Option<BoxFuture<'static, ()>>>);
 
 impl<S: Store> Store for Interloper<S> {
     async fn claim(&self, ticket: &Ticket, ttl: Duration) -> Result<Option<Held>, StoreError> {
-        let meanwhile = self.1.lock().unwrap().take();
-        if let Some(meanwhile) = meanwhile {
-            meanwhile.await;
-        }
         self.0.claim(ticket, ttl).await
     }
 
@@ -157,7 +153,12 @@ impl<S: Store> Store for Interloper<S> {
     }
 
     async fn peek(&self, key: &[u8; 32], timeout: Duration) -> Result<Option<Held>, StoreError> {
-        self.0.peek(key, timeout).await
+        let held = self.0.peek(key, timeout).await;
+        let meanwhile = self.1.lock().unwrap().take();
+        if let Some(meanwhile) = meanwhile {
+            meanwhile.await;
+        }
+        held
     }
 }
 
@@ -217,9 +218,8 @@ fn a_copy_outlives_a_store_that_is_down_or_has_lost_the_record() {
         }
         assert!(matches!(a.guard.inspect(the_order()).await.unwrap(), KeyState::Completed { .. }));
 
-        // The other node finds nothing to free, and still reaches the copy.
-        assert!(!b.guard.forget(the_order().interval_ms(LONG)).await.unwrap());
-        sleep(SECOND).await;
+        // Only the node that has the copy can name the record.
+        assert!(!b.guard.forget(the_order()).await.unwrap() && a.guard.forget(the_order()).await.unwrap());
         assert_eq!(a.call(order).await, Ran);
     });
 }
@@ -268,6 +268,73 @@ fn an_earlier_forget_does_not_drop_a_record_that_is_still_on_its_way() {
         a.link.heal();
         a.guard.drain().await;
         assert_eq!(a.ask(order).await, Refused(Completed));
+    });
+}
+
+#[test]
+fn an_earlier_forget_does_not_drop_the_copy_of_a_record_that_the_store_has_lost() {
+    on_shared_stores(async |site| {
+        let (ran_it, copied_it) = site.pair().await;
+        assert_eq!(ran_it.call(order).await, Ran);
+        assert!(ran_it.guard.forget(the_order()).await.unwrap());
+        assert_eq!([ran_it.call(order).await, copied_it.call(order).await], [Ran, Refused(Completed)]);
+        site.store().await.age(ran_it.link.last_claim().0.key, DAY).await;
+        sleep(SECOND).await;
+        assert_eq!([ran_it.ask(order).await, copied_it.ask(order).await], [Refused(Completed); 2]);
+    });
+}
+
+#[test]
+fn an_earlier_forget_does_not_drop_the_record_of_a_call_that_failed_open() {
+    on_shared_stores(async |site| {
+        let a = site.node_with(repeat_submit::Builder::fail_open).await;
+        assert_eq!(a.call(order).await, Ran);
+        assert!(a.guard.forget(the_order()).await.unwrap());
+        a.link.fail(Step::Claim, Fault::Refuse);
+        assert_eq!(a.call(order).await, Ran);
+        a.link.heal();
+        sleep(SECOND).await;
+        assert_eq!(a.ask(order).await, Refused(Completed));
+        assert!(a.guard.forget(the_order()).await.unwrap());
+        assert_eq!(a.call(order).await, Ran);
+    });
+}
+
+#[test]
+fn an_earlier_forget_does_not_keep_a_resent_record_from_being_restored() {
+    on_shared_stores(async |site| {
+        let (a, b) = site.pair().await;
+        assert_eq!(a.call(order).await, Ran);
+        assert!(a.guard.forget(the_order()).await.unwrap());
+        let second = a.begin(order).await;
+        site.store().await.age(a.link.last_claim().0.key, DAY).await;
+        a.link.fail_once(Step::Complete, Fault::Refuse);
+        assert_eq!([second.succeed().await, b.call(order).await], [Ran, Refused(Completed)]);
+    });
+}
+
+#[test]
+fn a_copy_is_dropped_however_often_its_key_has_been_forgotten_since() {
+    on_shared_stores(async |site| {
+        let (slept, busy) = site.pair().await;
+        assert_eq!(slept.call(order).await, Ran);
+        assert!(busy.guard.forget(the_order()).await.unwrap());
+        assert_eq!(busy.call(order).await, Ran);
+        assert!(busy.guard.forget(the_order()).await.unwrap());
+        sleep(SECOND).await;
+        assert_eq!(slept.call(order).await, Ran);
+    });
+}
+
+#[test]
+fn forgetting_a_copy_reaches_the_other_copies_of_a_lost_record() {
+    on_shared_stores(async |site| {
+        let (ran_it, copied_it) = site.pair().await;
+        assert_eq!([ran_it.call(order).await, copied_it.call(order).await], [Ran, Refused(Completed)]);
+        site.store().await.age(ran_it.link.last_claim().0.key, DAY).await;
+        assert!(copied_it.guard.forget(the_order()).await.unwrap());
+        sleep(SECOND).await;
+        assert_eq!(ran_it.call(order).await, Ran);
     });
 }
 

@@ -107,9 +107,6 @@ pub(crate) trait Remote: Send + Sync {
     /// key has been forgotten, and dropping the copy if so. Otherwise that work gives the copy.
     fn review_copy<'a>(&'a self, request: &'a Request) -> Option<BoxFuture<'a, Option<Record>>>;
 
-    /// Comes before memory gets the record of a call that failed open, so that a prompt duplicate needs no review.
-    fn trust_copy(&self, request: &Request);
-
     /// The call that holds the key.
     fn inspect<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Result<Option<Record>, StoreError>>;
 

@@ -95,7 +95,7 @@ pub(crate) async fn forget(request: &Request) -> Result<bool, OperationError> {
         _ if !request.is_guarded => false,
         Some(remote) => remote.forget(request).await.map_err(OperationError::of_store)?,
         None if holder_in_filter(request).is_some() => return Err(OperationError::InBloomFilter),
-        None => request.memory().forget(request.memory_key()),
+        None => request.memory().forget(request.memory_key(), None),
     };
     if is_freed {
         observe::warn(request.name, "forgotten", &"a finished key was freed, so its call can run again");

@@ -41,8 +41,8 @@ pub struct Permit {
     on_error: Policy,
     on_interrupt: Policy,
     keeps_result: bool,
-    /// For a shared store. A call that failed open has no lease.
-    shared: Option<Box<(Request, Option<LeaseId>)>>,
+    /// If a shared store has the claim. It has none of a call that failed open.
+    leased: Option<Box<(Request, LeaseId)>>,
     /// `None` once settled.
     pub(super) on_drop: Option<Ending>,
 }
@@ -63,13 +63,13 @@ impl Permit {
     pub(super) fn new(request: Request, lease: Option<LeaseId>) -> Self {
         let Request { name, fingerprint, window, on_error, on_interrupt, .. } = request;
         let (key, keeps_result) = (request.is_guarded.then(|| request.memory_key()), request.keeps_result());
-        let (engine, shared) = match request.engine.remote {
+        let (engine, leased) = match lease {
             None => (request.engine, None),
-            Some(_) => (request.engine.clone(), Some(Box::new((request, lease)))),
+            Some(lease) => (request.engine.clone(), Some(Box::new((request, lease)))),
         };
         let on_drop = Some(Ending::Interrupted);
         let permit =
-            Self { engine, name, key, fingerprint, window, on_error, on_interrupt, keeps_result, shared, on_drop };
+            Self { engine, name, key, fingerprint, window, on_error, on_interrupt, keeps_result, leased, on_drop };
         observe::debug(name, "admitted");
         permit
     }
@@ -123,14 +123,9 @@ impl Permit {
         let record = Record { result, ..Record::new(phase, self.fingerprint, self.window) };
         observe::debug(self.name, outcome);
 
-        if let Some(remote) = &self.engine.remote {
-            match self.shared.take().map(|shared| *shared) {
-                Some((request, Some(lease))) => {
-                    return Arc::clone(remote).settle(request, lease, is_held.then_some(record));
-                }
-                Some((request, None)) if is_held => remote.trust_copy(&request),
-                _ => {}
-            }
+        if let (Some(remote), Some(leased)) = (&self.engine.remote, self.leased.take()) {
+            let (request, lease) = *leased;
+            return Arc::clone(remote).settle(request, lease, is_held.then_some(record));
         }
         if !is_held {
             self.engine.memory.release(key, None);

@@ -10,7 +10,7 @@ use super::budget::{Budget, Term};
 use super::slot::{Id, NEVER, Slot};
 use crate::clock::Micros;
 use crate::key::Fingerprint;
-use crate::record::Phase;
+use crate::record::{Phase, RecordId};
 use crate::saved::Saved;
 
 /// What only some keys have. It is kept apart so that the others stay small.
@@ -54,11 +54,21 @@ pub(super) struct Shard {
     /// Room for this many more keys is already taken from the capacity, for each term.
     pub(super) spare: [usize; 2],
     extras: HashTable<(Id, Extras)>,
+    /// Which of a shared store's records each key is a copy of. Nearly every key of a shared guard has one, and as
+    /// `extras` it would take four times the room.
+    pub(super) originals: HashTable<(Id, RecordId)>,
 }
 
 impl Default for Shard {
     fn default() -> Self {
-        Self { slots: HashTable::new(), extras: HashTable::new(), earliest: NEVER, latest_start: 0, spare: [0; 2] }
+        Self {
+            slots: HashTable::new(),
+            extras: HashTable::new(),
+            originals: HashTable::new(),
+            earliest: NEVER,
+            latest_start: 0,
+            spare: [0; 2],
+        }
     }
 }
 
@@ -112,6 +122,7 @@ impl Shard {
     pub(super) fn remove(&mut self, id: Id) -> Option<Extras> {
         let (slot, _) = self.slots.find_entry(id.hash, |slot| slot.id == id).ok()?.remove();
         self.spare[slot.term() as usize] += 1;
+        take(&mut self.originals, id);
         if slot.has_extras() { take(&mut self.extras, id) } else { None }
     }
 
@@ -147,6 +158,7 @@ impl Shard {
                 self.earliest = self.earliest.min(slot.deadline());
             } else {
                 self.spare[slot.term() as usize] += 1;
+                take(&mut self.originals, slot.id);
                 if slot.has_extras()
                     && let Some(extras) = take(&mut self.extras, slot.id)
                 {
@@ -163,13 +175,18 @@ impl Shard {
         if self.slots.num_buckets() > (self.slots.len() * 4).max(FIRST_CAPACITY * 2) {
             self.slots.shrink_to(self.slots.len() * 3 / 2, |slot| slot.id.hash);
         }
-        if self.extras.num_buckets() > (self.extras.len() * 4).max(4) {
-            self.extras.shrink_to(self.extras.len() * 3 / 2, |entry| entry.0.hash);
-        }
+        shrink(&mut self.extras);
+        shrink(&mut self.originals);
     }
 }
 
-fn take(extras: &mut HashTable<(Id, Extras)>, id: Id) -> Option<Extras> {
-    let ((_, extras), _) = extras.find_entry(id.hash, |entry| entry.0 == id).ok()?.remove();
-    Some(extras)
+fn shrink<T>(table: &mut HashTable<(Id, T)>) {
+    if table.num_buckets() > (table.len() * 4).max(4) {
+        table.shrink_to(table.len() * 3 / 2, |entry| entry.0.hash);
+    }
+}
+
+fn take<T>(table: &mut HashTable<(Id, T)>, id: Id) -> Option<T> {
+    let ((_, value), _) = table.find_entry(id.hash, |entry| entry.0 == id).ok()?.remove();
+    Some(value)
 }

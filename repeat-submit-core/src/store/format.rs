@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Held, StoreError};
 use crate::clock::micros;
 use crate::key::Fingerprint;
-use crate::record::{Phase, Record, Source};
+use crate::record::{Phase, Record, RecordId, Source};
 use crate::saved::{Encoding, Saved};
 
 const RUNNING: u8 = b'R';
@@ -24,6 +24,14 @@ pub(crate) struct Owner {
     pub(crate) node: [u8; 16],
     /// Counts that guard's claims.
     pub(crate) serial: u64,
+}
+
+impl Owner {
+    /// Names the record that this call leaves.
+    pub(crate) fn record_id(self) -> RecordId {
+        let serial = self.serial.to_le_bytes();
+        std::array::from_fn(|index| self.node[index] ^ serial[index])
+    }
 }
 
 /// The value of a key whose call is running: its owner token.
@@ -81,6 +89,8 @@ pub(crate) struct Decoded {
     pub(crate) record: Record,
     /// Set if the value is an owner token.
     pub(crate) unsettled_by: Option<Owner>,
+    /// Set if it is not.
+    pub(crate) id: Option<RecordId>,
 }
 
 pub(crate) fn decode(held: &Held) -> Result<Decoded, StoreError> {
@@ -115,7 +125,11 @@ fn read(version: u8, mut bytes: &[u8], remaining: Duration) -> Option<Decoded> {
         _ => return None,
     };
     let record = Record { phase, fingerprint, result, remaining, source: Source::Store };
-    Some(Decoded { record, unsettled_by: (state == RUNNING).then_some(owner) })
+    Some(Decoded {
+        record,
+        unsettled_by: (state == RUNNING).then_some(owner),
+        id: (state != RUNNING).then(|| owner.record_id()),
+    })
 }
 
 fn encoding_of(flags: u8) -> Option<Encoding> {
@@ -168,7 +182,7 @@ mod tests {
             (RUNNING_BY_NAME, Some(BY_NAME), Duration::ZERO),
         ] {
             assert_eq!(running(OWNER, fingerprint, hold), value);
-            let Decoded { record, unsettled_by } = decoded(value, HOLD * 2).unwrap();
+            let Decoded { record, unsettled_by, .. } = decoded(value, HOLD * 2).unwrap();
             assert_eq!((record.phase, record.fingerprint, unsettled_by), (Phase::Running, fingerprint, Some(OWNER)));
         }
     }
@@ -188,6 +202,7 @@ mod tests {
             assert_eq!(finished(OWNER, &record), value);
             let decoded = decoded(value, HOLD).unwrap();
             assert_eq!((decoded.record, decoded.unsettled_by), (record, None));
+            assert_eq!(decoded.id, Some(*b"20234567"));
         }
     }
 

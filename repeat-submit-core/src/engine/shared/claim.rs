@@ -11,7 +11,7 @@ use super::{LeaseTerms, Shared, Turn};
 use crate::engine::{Attempt, Request, Waiter};
 use crate::memory::{Claimed, Key};
 use crate::observe;
-use crate::record::{Phase, Record, Source};
+use crate::record::{Phase, Record, RecordId, Source};
 use crate::rejection::Rejection;
 use crate::store::{Store, StoreError, Ticket, format};
 
@@ -26,7 +26,8 @@ enum Answer {
         sent: Instant,
         took: Duration,
     },
-    Held(Record),
+    /// With an id, unless the holder has not settled.
+    Held(Record, Option<RecordId>),
     Unreadable(StoreError),
 }
 
@@ -83,8 +84,8 @@ impl<S: Store> Shared<S> {
                 pending.admit();
                 Attempt::Admitted(Some(self.leases.begin(lease)))
             }
-            Ok(Answer::Held(holder)) => {
-                pending.share(&holder, start);
+            Ok(Answer::Held(holder, id)) => {
+                pending.share(&holder, id, start);
                 Attempt::Held(holder)
             }
             // A fingerprint means a token, an idempotency key or a subject, whose promise memory alone cannot keep.
@@ -116,7 +117,7 @@ impl<S: Store> PendingClaim<'_, S> {
             // The other node's waiter is as good as running. On a subject, it may be a different call.
             let fingerprint = self.request.fingerprint.filter(|_| !self.request.has_subject());
             let running = Record::new(Phase::Running, fingerprint, Duration::ZERO);
-            return Ok(Answer::Held(Record { source: Source::Store, ..running }));
+            return Ok(Answer::Held(Record { source: Source::Store, ..running }, None));
         }
         let mut pauses = RESEND_AFTER.into_iter();
         loop {
@@ -142,7 +143,7 @@ impl<S: Store> PendingClaim<'_, S> {
         };
         self.unanswered = was_unanswered;
 
-        let format::Decoded { mut record, unsettled_by } = match format::decode(&held) {
+        let format::Decoded { mut record, unsettled_by, id } = match format::decode(&held) {
             Ok(decoded) => decoded,
             Err(cause) => return Ok(Some(Answer::Unreadable(cause))),
         };
@@ -159,7 +160,7 @@ impl<S: Store> PendingClaim<'_, S> {
             turn.saw_holder(self.request, owner);
         }
         record.remaining = record.remaining.saturating_sub(sent.elapsed());
-        Ok(Some(Answer::Held(record)))
+        Ok(Some(Answer::Held(record, id)))
     }
 
     /// Swaps a subject's `earlier` record for our owner token. That is one step, so no duplicate of the earlier call can
@@ -193,15 +194,15 @@ impl<S: Store> PendingClaim<'_, S> {
     }
 
     /// Passes the store's answer to this node's duplicates, and keeps it if only `forget` can change it.
-    fn share(&mut self, holder: &Record, asked: Instant) {
-        let memory = self.request.memory();
-        match self.key.take() {
-            Some(key) if holder.phase == Phase::Completed && self.request.may_copy(holder) => {
-                self.shared.copies.confirm(key, asked.elapsed());
-                memory.finish(key, holder);
+    fn share(&mut self, holder: &Record, id: Option<RecordId>, asked: Instant) {
+        let (memory, Some(key)) = (self.request.memory(), self.key.take()) else { return };
+        match id.filter(|_| holder.phase == Phase::Completed && self.request.may_copy(holder)) {
+            // Not Tokio's clock, which a test may have paused.
+            Some(id) => {
+                let now = std::time::Instant::now();
+                self.shared.copies.keep(memory, key, holder, id, now.checked_sub(asked.elapsed()).unwrap_or(now));
             }
-            Some(key) => memory.release(key, Some(holder)),
-            None => {}
+            None => memory.release(key, Some(holder)),
         }
     }
 }

@@ -54,7 +54,7 @@ impl<S: Store> FirstTry<S> {
             return;
         }
         if self.has_begun.load(Relaxed) {
-            writes.iter_mut().for_each(FinalWrite::mark_resent);
+            writes.iter_mut().for_each(|write| write.was_taken_over = true);
         }
         self.moved.notify_one();
         Self::in_background(writes, self.timeout, self.created.elapsed());

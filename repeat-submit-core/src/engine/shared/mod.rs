@@ -106,14 +106,10 @@ impl<S: Store> Remote for Shared<S> {
     }
 
     fn review_copy<'a>(&'a self, request: &'a Request) -> Option<BoxFuture<'a, Option<Record>>> {
-        let key = request.memory_key();
-        let copy = request.memory().holder(key)?;
-        let is_due = copy.phase.is_finished() && !self.copies.is_trusted(key);
-        is_due.then(|| Box::pin(self.look_for_mark(request, copy)) as _)
-    }
-
-    fn trust_copy(&self, request: &Request) {
-        self.copies.confirm(request.memory_key(), Duration::ZERO);
+        // The store has no record of a call that failed open, so no other node can have forgotten it.
+        let (copy, Some(id)) = request.memory().copy(request.memory_key())? else { return None };
+        let is_due = !self.copies.is_trusted(request.memory_key());
+        is_due.then(|| Box::pin(self.look_for_mark(request, copy, id)) as _)
     }
 
     fn inspect<'a>(&'a self, request: &'a Request) -> BoxFuture<'a, Result<Option<Record>, StoreError>> {

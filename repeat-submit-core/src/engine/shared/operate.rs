@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt as _;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
@@ -12,7 +13,7 @@ use super::claim::{BACKLOG_IS_FULL, RESEND_AFTER};
 use crate::engine::Request;
 use crate::key::Digest;
 use crate::random::random;
-use crate::record::{Phase, Record};
+use crate::record::{Phase, Record, RecordId};
 use crate::store::format::{self, Owner};
 use crate::store::{Held, Store, StoreError, Ticket, Unsupported};
 
@@ -20,6 +21,9 @@ const MARK: &[u8] = b"forgotten";
 
 /// How long `forget` keeps the key if it is cut short between taking it and releasing it.
 const TAKEN_FOR: Duration = Duration::from_secs(1);
+
+/// How often to look whether a record that is on its way has arrived.
+const RECORD_POLL: Duration = Duration::from_millis(5);
 
 /// How many random keys `check` draws to find one on each shard.
 const DRAWS: u16 = 512;
@@ -29,27 +33,29 @@ struct Holder {
     record: Record,
     /// What the store has, or `None` if the record is from this node's memory.
     value: Option<Vec<u8>>,
+    /// `None` if the call has not settled, or has failed open.
+    id: Option<RecordId>,
 }
 
 impl<S: Store> Shared<S> {
-    /// Drops memory's copy of the key's record if the key has been forgotten, and otherwise returns that `copy`.
-    pub(super) async fn look_for_mark(&self, request: &Request, copy: Record) -> Option<Record> {
+    /// Drops memory's `copy` of the record `id` if that has been forgotten, and otherwise returns it.
+    pub(super) async fn look_for_mark(&self, request: &Request, copy: Record, id: RecordId) -> Option<Record> {
         let (key, asked) = (request.memory_key(), std::time::Instant::now());
-        match self.is_forgotten(request).await {
+        match self.is_forgotten(request, id).await {
             Ok(true) => {
-                self.copies.discard(key, request.memory());
+                request.memory().forget(key, Some(id));
                 return None;
             }
-            Ok(false) => self.copies.confirm(key, asked.elapsed()),
+            Ok(false) => self.copies.confirm(key, asked),
             // The copy still answers, which is the safe side. The next duplicates do not wait for the store again.
-            Err(_) => self.copies.confirm(key, Duration::ZERO),
+            Err(_) => self.copies.confirm(key, std::time::Instant::now()),
         }
         Some(Record { remaining: copy.remaining.saturating_sub(asked.elapsed()), ..copy })
     }
 
-    /// Whether the store has a mark for the key. One that cannot look has none.
-    pub(super) async fn is_forgotten(&self, request: &Request) -> Result<bool, StoreError> {
-        match self.peek(&mark_of(request)).await {
+    /// Whether the store has a mark for that record. One that cannot look has none.
+    pub(super) async fn is_forgotten(&self, request: &Request, id: RecordId) -> Result<bool, StoreError> {
+        match self.peek(&mark_of(request, id)).await {
             Err(cause) if cause.is::<Unsupported>() => Ok(false),
             mark => Ok(mark?.is_some()),
         }
@@ -60,20 +66,30 @@ impl<S: Store> Shared<S> {
     }
 
     pub(super) async fn forget_key(&self, request: &Request) -> Result<bool, StoreError> {
+        let (memory, key) = (request.memory(), request.memory_key());
+        // It may be of an earlier record than the store's, and must go too.
+        let copy = memory.copy(key);
         let holder = self.holder(request).await?;
         if holder.as_ref().is_some_and(|holder| !holder.record.phase.is_finished()) {
             return Ok(false);
         }
-        // First, so that no copy can outlive its record. And even if the key looks free, since another node may have a
-        // copy of a record that the store has lost.
-        let remaining = holder.as_ref().map_or(Duration::ZERO, |holder| holder.record.remaining);
-        self.leave_mark(request, remaining.max(request.window)).await?;
-
+        let mut erased = Vec::from_iter(holder.as_ref().map(|holder| (holder.id, holder.record.remaining)));
+        erased.extend(copy.map(|(copy, id)| (id, copy.remaining)));
+        erased.dedup_by_key(|(id, _)| *id);
+        // The marks come first, so that no copy can outlive its record.
+        for &(id, remaining) in &erased {
+            if let Some(id) = id {
+                let mark = Ticket::new(mark_of(request, id), MARK, self.timeout);
+                self.step(|| self.store.claim(&mark, format::ttl(remaining))).await?;
+            }
+        }
         let is_freed = match holder {
-            Some(Holder { record, value: Some(value) }) => self.remove(request, &record, value).await?,
+            Some(Holder { record, value: Some(value), .. }) => self.remove(request, &record, value).await?,
             copy => copy.is_some(),
         };
-        self.copies.discard(request.memory_key(), request.memory());
+        for (id, _) in erased {
+            memory.forget(key, id);
+        }
         Ok(is_freed)
     }
 
@@ -97,34 +113,34 @@ impl<S: Store> Shared<S> {
     }
 
     async fn holder(&self, request: &Request) -> Result<Option<Holder>, StoreError> {
-        let key = request.memory_key();
-        // A call that has just ended here is still running as far as the store knows.
-        let written = async {
-            while self.copies.is_being_written(key) {
-                sleep(Duration::from_millis(1)).await;
-            }
-            Ok(())
-        };
-        self.timed(Instant::now(), written).await?;
-
-        let held = self.peek(&request.digest).await?;
-        let from_memory = |record| Some(Holder { record, value: None });
-        Ok(match (request.memory().holder(key), held) {
-            // Even if its lease has run out in the store.
-            (Some(record), _) if record.phase == Phase::Running => from_memory(record),
-            (_, Some(held)) => Some(Holder { record: format::decode(&held)?.record, value: Some(held.value) }),
-            (Some(copy), None) if copy.phase.is_finished() && !self.is_forgotten(request).await? => from_memory(copy),
-            _ => None,
+        let (memory, key) = (request.memory(), request.memory_key());
+        // Read first, or it could be the record of a call that began after the store had answered.
+        let copy = memory.copy(key);
+        let stored = self.stored_holder(request).await?;
+        // Even if its lease has run out in the store.
+        if let Some(record) = memory.holder(key).filter(|record| record.phase == Phase::Running) {
+            return Ok(Some(Holder { record, value: None, id: None }));
+        }
+        Ok(match (stored, copy) {
+            (None, Some((_, Some(id)))) if self.is_forgotten(request, id).await? => None,
+            (None, Some((record, id))) => Some(Holder { record, value: None, id }),
+            (stored, _) => stored,
         })
     }
 
-    /// Leaves a mark that lasts for `span`, or as long as an earlier one does.
-    async fn leave_mark(&self, request: &Request, span: Duration) -> Result<(), StoreError> {
-        let ticket = Ticket::new(mark_of(request), MARK, self.timeout);
-        if self.peek(&ticket.key).await?.is_none_or(|earlier| earlier.remaining < span) {
-            self.step(|| self.store.claim(&ticket, format::ttl(span))).await?;
+    /// A call that has just ended here is still running as far as the store knows, so this waits for its record.
+    async fn stored_holder(&self, request: &Request) -> Result<Option<Holder>, StoreError> {
+        let start = Instant::now();
+        loop {
+            let here = request.memory().holder(request.memory_key());
+            let Some(held) = self.peek(&request.digest).await? else { return Ok(None) };
+            let format::Decoded { record, unsettled_by, id } = format::decode(&held)?;
+            let is_our_claim = unsettled_by.is_some_and(|owner| owner.node == self.node);
+            if !is_our_claim || here.is_none_or(|here| here.phase == Phase::Running) {
+                return Ok(Some(Holder { record, value: Some(held.value), id }));
+            }
+            self.timed(start, sleep(RECORD_POLL).map(Ok)).await?;
         }
-        Ok(())
     }
 
     /// Frees the key if it still holds `value`, which no other call has. Returns whether it did.
@@ -170,8 +186,8 @@ impl<S: Store> Shared<S> {
     }
 }
 
-fn mark_of(request: &Request) -> Digest {
-    blake3::derive_key("repeat-submit 2 forgotten", &request.digest)
+fn mark_of(request: &Request, id: RecordId) -> Digest {
+    blake3::derive_key("repeat-submit 2 forgotten", &[&request.digest[..], &id].concat())
 }
 
 /// The owner token of a claim that runs no call. With the fingerprint of the record that it replaces, a duplicate that

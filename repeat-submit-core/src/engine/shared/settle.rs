@@ -33,12 +33,11 @@ impl<S: Store> Shared<S> {
             memory.release(key, None);
             return self.send_awaited(FinalWrite::new(self, request, lease, Purpose::Release, ended));
         };
-        self.copies.begin_write(key, ended);
         let blocks_key = !request.may_copy(&record);
         if blocks_key {
             memory.advance(key, Phase::Asking, None);
         } else {
-            memory.finish(key, &record);
+            self.copies.keep(memory, key, &record, lease.terms.owner.record_id(), ended);
         }
         let waits = self.waits_for_record(&request);
         let write = FinalWrite::new(self, request, lease, Purpose::Complete { record, blocks_key }, ended);
@@ -122,14 +121,8 @@ pub(super) struct FinalWrite<S: Store> {
     job: Option<Job>,
     /// The caller waits until this is dropped.
     caller: Option<oneshot::Sender<()>>,
-    /// Set if it was sent before, in which case the store may have applied it already.
-    resent: Option<Resent>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Resent {
-    AfterTakeover,
-    AfterFailure,
+    /// Whether the present try was begun by a caller's runtime too, so that the store may get it twice.
+    pub(super) was_taken_over: bool,
 }
 
 /// One try at a [`FinalWrite`].
@@ -185,7 +178,7 @@ impl<S: Store> FinalWrite<S> {
             ended,
             job,
             caller: None,
-            resent: None,
+            was_taken_over: false,
         }
     }
 
@@ -200,11 +193,6 @@ impl<S: Store> FinalWrite<S> {
     /// Whether the store is likely to answer within a millisecond or so.
     pub(super) fn is_quick(&self) -> bool {
         self.lease.claim_took < QUICK_CLAIM && self.counted_bytes <= QUICK_RESULT_BYTES
-    }
-
-    /// Notes that a caller's runtime has begun to send it, and will not go on.
-    pub(super) fn mark_resent(&mut self) {
-        self.resent = Some(Resent::AfterTakeover);
     }
 
     /// The time since the call ended.
@@ -262,7 +250,7 @@ impl<S: Store> FinalWrite<S> {
     }
 
     async fn try_again(&mut self) -> Result<(), StoreError> {
-        self.resent = Some(Resent::AfterFailure);
+        self.was_taken_over = false;
         let start = Instant::now();
         let answer = self.step().send_timed(start).await;
         self.finish_try(start, answer).await
@@ -292,7 +280,11 @@ impl<S: Store> FinalWrite<S> {
 
     /// If nobody else has taken the key, the record can still stop later duplicates.
     async fn restore(&mut self) -> Result<Written, StoreError> {
-        if self.was_erased().await? {
+        // An earlier copy of the record may have been stored, and then erased on purpose: by `forget`, or by a subject's
+        // next call, which leaves no mark.
+        if (self.was_taken_over && self.request.has_subject())
+            || self.shared.is_forgotten(&self.request, self.lease.terms.owner.record_id()).await?
+        {
             return Ok(Written::Refused);
         }
         self.lease.lose("the store no longer held this call's claim when it ended, so a duplicate may have run");
@@ -302,16 +294,6 @@ impl<S: Store> FinalWrite<S> {
             shared.store.claim(&Ticket::new(ticket.key, record, ticket.timeout), ttl).await?;
         }
         Ok(Written::Refused)
-    }
-
-    /// Whether the store refused the record because it had an earlier copy, which somebody has since erased on purpose.
-    async fn was_erased(&self) -> Result<bool, StoreError> {
-        match self.resent {
-            None => Ok(false),
-            // By the subject's next call. After a failure, it is more likely that the store has lost its data.
-            Some(Resent::AfterTakeover) if self.request.has_subject() => Ok(true),
-            Some(_) => self.shared.is_forgotten(&self.request).await,
-        }
     }
 
     fn conclude(&mut self, written: Written) {
@@ -335,12 +317,8 @@ impl<S: Store> FinalWrite<S> {
 impl<S: Store> Drop for FinalWrite<S> {
     fn drop(&mut self) {
         self.shared.backlog.leave(&self.budget, self.counted_bytes);
-        if let Purpose::Complete { record, blocks_key } = &self.purpose {
-            let key = self.request.memory_key();
-            if *blocks_key {
-                self.request.memory().release(key, Some(record));
-            }
-            self.shared.copies.end_write(key);
+        if let Purpose::Complete { record, blocks_key: true } = &self.purpose {
+            self.request.memory().release(self.request.memory_key(), Some(record));
         }
     }
 }

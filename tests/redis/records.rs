@@ -60,6 +60,31 @@ async fn a_late_copy_of_a_record_does_not_lengthen_its_window() {
     }
 }
 
+#[tokio::test]
+async fn a_crowd_of_records_survives_lost_claims_and_a_server_that_refuses_them_at_first() {
+    const CALLS: usize = 500;
+    let redis = Redis::start();
+    let (first, second) = (guard(&redis.url()).await, guard(&redis.url()).await);
+    let claim = |guard, order: usize| Call::named("order").guard(guard).interval_ms(30_000).key(&order).claim();
+    for (round, refuses) in [false, true].into_iter().enumerate() {
+        let orders = round * CALLS..(round + 1) * CALLS;
+        let mut permits = join_all(orders.clone().step_by(5).map(|order| claim(&first, order))).await;
+        redis.command(&["FLUSHALL"]);
+        let others = orders.clone().filter(|order| order % 5 != 0);
+        permits.extend(join_all(others.map(|order| claim(&first, order))).await);
+
+        redis.command(&["CONFIG", "RESETSTAT"]);
+        redis.command(&["CONFIG", "SET", "min-replicas-to-write", if refuses { "1" } else { "0" }]);
+        join_all(permits.into_iter().map(|permit| permit.unwrap().succeed())).await;
+        eventually("records are sent", async || (calls_of(&redis, "evalsha") > 0).then_some(())).await;
+        redis.command(&["CONFIG", "SET", "min-replicas-to-write", "0"]);
+        first.drain().await;
+        for duplicate in join_all(orders.map(|order| claim(&second, order))).await {
+            assert_eq!(duplicate.unwrap_err().reason(), Reason::Completed);
+        }
+    }
+}
+
 const LARGE: usize = 1_000_000;
 
 #[repeat_submit(guard = guard, key = [number], scope = (), interval_ms = 3_600_000, replay, wait_ms = 0)]

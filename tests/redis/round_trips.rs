@@ -113,6 +113,19 @@ async fn claims_that_go_as_plain_commands_are_answered_as_the_script_would() {
 }
 
 #[tokio::test]
+async fn once_a_duplicate_has_come_a_crowd_of_them_takes_one_round_trip() {
+    let redis = Redis::start();
+    let (proxy, url) = Proxy::before(&redis.url());
+    let (first, second) = (guard(&redis.url()).await, guard(&url).await);
+    let _running = join_all((0..20).map(|order| claim(&first, order))).await;
+    for round_trips in [2, 1] {
+        let before = proxy.round_trips();
+        assert_eq!(join_all((0..20).map(|order| submit(&second, order))).await, [Err(Reason::InFlight); 20]);
+        assert_eq!(proxy.round_trips() - before, round_trips);
+    }
+}
+
+#[tokio::test]
 async fn a_claim_does_not_wait_for_the_batch_before_it() {
     let redis = Redis::start();
     let (proxy, url) = Proxy::before(&redis.url());

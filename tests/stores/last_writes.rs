@@ -1,13 +1,15 @@
 //! When a caller waits for its record, and what becomes of a last write that meets trouble.
 
 use std::error::Error;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use repeat_submit::Reason::Completed;
-use repeat_submit::{Call, Guard, Policy, repeat_submit};
+use repeat_submit::store::{Completion, Held, ReferenceStore, StoreError, Ticket};
+use repeat_submit::{Call, Guard, Policy, Store, repeat_submit};
 use tokio::time::sleep;
 
 use crate::harness::Verdict::{Ran, Refused, Replayed};
@@ -198,6 +200,52 @@ fn a_store_that_panics_loses_no_record() {
             assert_eq!(claim(&b.guard, order).await.unwrap_err().reason(), Completed);
         }
     });
+}
+
+/// A store whose `complete_all` stores nothing, and takes turns at panicking and at giving too few answers.
+struct BadAtCrowds(ReferenceStore, Arc<AtomicUsize>);
+
+impl Store for BadAtCrowds {
+    async fn claim(&self, ticket: &Ticket, ttl: Duration) -> Result<Option<Held>, StoreError> {
+        self.0.claim(ticket, ttl).await
+    }
+
+    async fn renew(&self, ticket: &Ticket, ttl: Duration) -> Result<bool, StoreError> {
+        self.0.renew(ticket, ttl).await
+    }
+
+    async fn complete(&self, ticket: &Ticket, record: &[u8], ttl: Duration) -> Result<bool, StoreError> {
+        self.0.complete(ticket, record, ttl).await
+    }
+
+    async fn complete_all(&self, _: &[Completion]) -> Option<Vec<Result<bool, StoreError>>> {
+        assert!(self.1.fetch_add(1, Relaxed) % 2 == 1, "a planted fault");
+        Some(vec![Ok(true)])
+    }
+
+    async fn release(&self, ticket: &Ticket) -> Result<(), StoreError> {
+        self.0.release(ticket).await
+    }
+}
+
+#[tokio::test]
+async fn a_store_that_fails_to_answer_for_a_crowd_loses_no_record() {
+    let (store, crowds) = (ReferenceStore::new(), Arc::new(AtomicUsize::new(0)));
+    let builder = || Guard::builder().timeout(PATIENCE);
+    let (a, b) = (builder().store(BadAtCrowds(store.clone(), Arc::clone(&crowds))), builder().store(store));
+    let claim = |guard, order: (u32, u8)| Call::named("order").guard(guard).interval_ms(30_000).key(&order).claim();
+    let mut round = 0;
+    eventually("both faults have happened", async || {
+        round += 1;
+        let permits = join_all((0..10).map(|order| claim(&a, (round, order)))).await;
+        join_all(permits.into_iter().map(|permit| permit.unwrap().succeed())).await;
+        a.drain().await;
+        for order in 0..10 {
+            assert_eq!(claim(&b, (round, order)).await.unwrap_err().reason(), Completed);
+        }
+        crowds.load(Relaxed) >= 2
+    })
+    .await;
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::{Held, Store, Ticket, Unsupported};
+use super::{Completion, Held, Store, Ticket, Unsupported};
 use crate::clock::TEN_YEARS;
 use crate::random::random;
 
@@ -22,7 +22,7 @@ const LONG: Duration = Duration::from_secs(60);
 const SHORT: Duration = Duration::from_millis(100);
 
 /// Runs the whole suite, in about a second. It uses random keys, so the store need not be empty. It checks
-/// [`Store::peek`] only if the store implements it.
+/// [`Store::peek`] and [`Store::complete_all`] only if the store implements them.
 ///
 /// # Panics
 ///
@@ -37,6 +37,7 @@ pub async fn check(store: impl Store) {
     steps_set_the_expiry(&*store).await;
     races_have_one_winner(&store).await;
     peek_only_looks(&*store).await;
+    records_sent_together_are_answered_one_by_one(&*store).await;
 }
 
 /// Two calls on one fresh key. Their tokens differ only by case, to catch a text collation.
@@ -159,6 +160,27 @@ async fn races_have_one_winner(store: &Arc<impl Store>) {
         }
         let winners = racers.join_all().await.into_iter().filter(|&won| won).count();
         assert_eq!(winners, 1, "simultaneous claims must have one winner");
+    }
+}
+
+async fn records_sent_together_are_answered_one_by_one(store: &impl Store) {
+    let (mut completions, mut others) = (Vec::new(), Vec::new());
+    for index in 0..6_u8 {
+        let (first, second) = rivals();
+        let holder = if index % 3 == 0 { &second } else { &first };
+        assert!(acquires(store, holder, LONG).await, "a free key must be claimed");
+        others.push(second);
+        completions.push(Completion { ticket: first, record: [index].into(), ttl: LONG * (2 + u32::from(index)) });
+    }
+    let Some(answers) = store.complete_all(&completions).await else { return };
+    let answers: Vec<_> = answers.into_iter().map(|answer| answer.expect("complete_all failed")).collect();
+    assert_eq!(answers, [false, true, true].repeat(2), "complete_all must check each owner, and answer in order");
+    for ((Completion { ticket, record, ttl }, other), is_stored) in completions.iter().zip(others).zip(answers) {
+        if is_stored {
+            finds(store, &other, record, *ttl, "complete_all must store each record for its own ttl").await;
+        } else {
+            finds(store, ticket, &other.owner, LONG, "a refused record must change nothing").await;
+        }
     }
 }
 

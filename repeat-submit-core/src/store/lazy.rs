@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::runtime::BACKGROUND;
-use super::{ConnectError, Held, Store, StoreError, Ticket};
+use super::{Completion, ConnectError, Held, Store, StoreError, Ticket};
 
 /// A failure answers every step for this long, so that a busy application does not flood a store that is starting.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -98,6 +98,10 @@ impl<S: Store> Store for Lazy<S> {
 
     async fn complete(&self, ticket: &Ticket, record: &[u8], ttl: Duration) -> Result<bool, StoreError> {
         self.connected().await?.complete(ticket, record, ttl).await
+    }
+
+    async fn complete_all(&self, completions: &[Completion]) -> Option<Vec<Result<bool, StoreError>>> {
+        self.store.get()?.complete_all(completions).await
     }
 
     async fn release(&self, ticket: &Ticket) -> Result<(), StoreError> {

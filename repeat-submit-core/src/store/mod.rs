@@ -116,6 +116,18 @@ pub trait Store: Send + Sync + 'static {
         ttl: Duration,
     ) -> impl Future<Output = Result<bool, StoreError>> + Send;
 
+    /// Does what [`complete`](Self::complete) does for each of many small records, and answers in the same order.
+    ///
+    /// It is only a short cut, for a store that can send them all to one server. By default it does nothing and returns
+    /// `None`, and the guard then calls `complete` for each.
+    fn complete_all(
+        &self,
+        completions: &[Completion],
+    ) -> impl Future<Output = Option<Vec<Result<bool, StoreError>>>> + Send {
+        _ = completions;
+        std::future::ready(None)
+    }
+
     /// If the key holds the ticket's owner token, removes it.
     fn release(&self, ticket: &Ticket) -> impl Future<Output = Result<(), StoreError>> + Send;
 
@@ -161,6 +173,18 @@ impl Ticket {
     pub fn new(key: [u8; 32], owner: impl Into<Arc<[u8]>>, timeout: Duration) -> Self {
         Self { key, owner: owner.into(), timeout, is_deferred: false }
     }
+}
+
+/// The arguments of one [`Store::complete`].
+#[non_exhaustive]
+#[derive(Clone, Debug)]
+pub struct Completion {
+    /// The claim that the record replaces.
+    pub ticket: Ticket,
+    /// What to store.
+    pub record: Arc<[u8]>,
+    /// For how long.
+    pub ttl: Duration,
 }
 
 /// What a key holds when it is somebody else's.

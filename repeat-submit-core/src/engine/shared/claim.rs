@@ -13,7 +13,7 @@ use crate::memory::{Claimed, Key};
 use crate::observe;
 use crate::record::{Phase, Record, RecordId, Source};
 use crate::rejection::Rejection;
-use crate::store::{Store, StoreError, Ticket, format};
+use crate::store::{Held, Store, StoreError, Ticket, format};
 
 /// The pauses before a claim is sent again: long enough to replace a broken connection, and well within the timeout.
 pub(super) const RESEND_AFTER: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(50)];
@@ -34,7 +34,7 @@ enum Answer {
 impl<S: Store> Shared<S> {
     /// One call on this node asks the store at a time. Its duplicates wait for the answer, since until then nobody
     /// knows whether they are duplicates.
-    pub(super) async fn claim(self: &Arc<Self>, request: &Request, waiter: &mut Waiter) -> Attempt {
+    pub(super) async fn claim(self: Arc<Self>, request: &Request, waiter: &mut Waiter) -> Attempt {
         // Yields now and then. If the store always answers at once, a loop of calls would never let its own writes run.
         #[allow(deprecated, reason = "its new path needs Tokio 1.44")]
         tokio::task::consume_budget().await;
@@ -43,7 +43,7 @@ impl<S: Store> Shared<S> {
         let mut is_fresh = false;
         loop {
             match memory.claim(key, Phase::Asking, None, request.window) {
-                Claimed::Acquired => return self.claim_in_store(request, key, start, waiter).await,
+                Claimed::Acquired => return self.claim_in_store(request, start, waiter).await,
                 Claimed::Held(Record { phase: Phase::Asking, .. }) => {}
                 claimed => return claimed.into(),
             }
@@ -59,15 +59,9 @@ impl<S: Store> Shared<S> {
         }
     }
 
-    async fn claim_in_store(
-        self: &Arc<Self>,
-        request: &Request,
-        key: Key,
-        start: Instant,
-        waiter: &mut Waiter,
-    ) -> Attempt {
+    async fn claim_in_store(self: &Arc<Self>, request: &Request, start: Instant, waiter: &mut Waiter) -> Attempt {
         let mut pending =
-            PendingClaim { shared: self, request, key: Some(key), terms: self.terms(request), unanswered: false };
+            PendingClaim { shared: self, request, has_key: true, terms: self.terms(request), unanswered: false };
         let answer = if self.backlog.is_full_for(|| self.store.shard(&request.digest)) {
             Err(BACKLOG_IS_FULL.into())
         } else {
@@ -104,8 +98,8 @@ impl<S: Store> Shared<S> {
 struct PendingClaim<'a, S: Store> {
     shared: &'a Arc<Shared<S>>,
     request: &'a Request,
-    /// The key in memory, until it is handed on.
-    key: Option<Key>,
+    /// Whether it has the key in memory, which it does until it hands that on.
+    has_key: bool,
     terms: LeaseTerms,
     /// Whether a claim was sent that the store may have applied, or may yet apply.
     unanswered: bool,
@@ -119,14 +113,14 @@ impl<S: Store> PendingClaim<'_, S> {
             let running = Record::new(Phase::Running, fingerprint, Duration::ZERO);
             return Ok(Answer::Held(Record { source: Source::Store, ..running }, None));
         }
-        let mut pauses = RESEND_AFTER.into_iter();
+        let mut pauses = RESEND_AFTER.iter();
         loop {
             match self.ask_once(turn).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => tokio::task::yield_now().await,
                 Err(cause) => {
                     *failure = None;
-                    let Some(pause) = pauses.next() else { return Err(cause) };
+                    let Some(&pause) = pauses.next() else { return Err(cause) };
                     *failure = Some(cause);
                     sleep(pause).await;
                 }
@@ -142,7 +136,13 @@ impl<S: Store> PendingClaim<'_, S> {
             return Ok(self.granted(sent, was_unanswered));
         };
         self.unanswered = was_unanswered;
+        // Boxed, so that a first call's future is small enough for the allocator's quickest path.
+        Box::pin(self.meet_holder(held, sent, turn)).await
+    }
 
+    /// The claim that was `sent` found its key `held`. Returns `None` if it must be sent again.
+    async fn meet_holder(&mut self, held: Held, sent: Instant, turn: &mut Turn) -> Result<Option<Answer>, StoreError> {
+        let shared = self.shared;
         let format::Decoded { mut record, unsettled_by, id } = match format::decode(&held) {
             Ok(decoded) => decoded,
             Err(cause) => return Ok(Some(Answer::Unreadable(cause))),
@@ -154,7 +154,7 @@ impl<S: Store> PendingClaim<'_, S> {
             return Ok(None);
         }
         if self.request.supersedes(&record) {
-            return Box::pin(self.take_over(held.value)).await;
+            return self.take_over(held.value).await;
         }
         if let Some(owner) = unsettled_by {
             turn.saw_holder(self.request, owner);
@@ -187,15 +187,19 @@ impl<S: Store> PendingClaim<'_, S> {
         Some(Answer::Granted { sent, took })
     }
 
+    fn take_key(&mut self) -> Option<Key> {
+        std::mem::take(&mut self.has_key).then(|| self.request.memory_key())
+    }
+
     fn admit(&mut self) {
-        if let Some(key) = self.key.take() {
+        if let Some(key) = self.take_key() {
             self.request.memory().advance(key, Phase::Running, self.request.fingerprint);
         }
     }
 
     /// Passes the store's answer to this node's duplicates, and keeps it if only `forget` can change it.
     fn share(&mut self, holder: &Record, id: Option<RecordId>, asked: Instant) {
-        let (memory, Some(key)) = (self.request.memory(), self.key.take()) else { return };
+        let (memory, Some(key)) = (self.request.memory(), self.take_key()) else { return };
         match id.filter(|_| holder.phase == Phase::Completed && self.request.may_copy(holder)) {
             // Not Tokio's clock, which a test may have paused.
             Some(id) => {
@@ -209,7 +213,7 @@ impl<S: Store> PendingClaim<'_, S> {
 
 impl<S: Store> Drop for PendingClaim<'_, S> {
     fn drop(&mut self) {
-        if let Some(key) = self.key {
+        if let Some(key) = self.take_key() {
             self.request.memory().release(key, None);
         }
         if self.unanswered {

@@ -13,9 +13,10 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use super::settle::{FinalWrite, WriteStep};
-use crate::store::Store;
+use super::Shared;
+use super::settle::{FinalWrite, WriteStep, Written};
 use crate::store::runtime::{BACKGROUND, timed_out};
+use crate::store::{Store, StoreError};
 
 /// A caller's runtime has this long to begin its try, and this long to end it.
 const TIME_TO_BEGIN: Duration = Duration::from_millis(1);
@@ -26,16 +27,22 @@ pub(super) struct FirstTry<S: Store> {
     writes: Mutex<Vec<Option<FinalWrite<S>>>>,
     /// Not Tokio's clock, which a test may have paused on the caller's runtime.
     created: Instant,
-    timeout: Duration,
+    shared: Arc<Shared<S>>,
     has_begun: AtomicBool,
     /// Stops a caller's try.
     moved: Notify,
 }
 
 impl<S: Store> FirstTry<S> {
-    pub(super) fn new(writes: impl IntoIterator<Item = FinalWrite<S>>, timeout: Duration) -> Arc<Self> {
+    pub(super) fn new(shared: &Arc<Shared<S>>, writes: impl IntoIterator<Item = FinalWrite<S>>) -> Arc<Self> {
         let writes = Mutex::new(writes.into_iter().map(Some).collect());
-        Arc::new(Self { writes, created: Instant::now(), timeout, has_begun: false.into(), moved: Notify::new() })
+        Arc::new(Self {
+            writes,
+            created: Instant::now(),
+            shared: Arc::clone(shared),
+            has_begun: false.into(),
+            moved: Notify::new(),
+        })
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -44,7 +51,7 @@ impl<S: Store> FirstTry<S> {
 
     pub(super) fn is_late(&self) -> bool {
         let limit = if self.has_begun.load(Relaxed) { TIME_TO_END } else { TIME_TO_BEGIN };
-        self.created.elapsed() > limit.min(self.timeout / 2)
+        self.created.elapsed() > limit.min(self.shared.timeout / 2)
     }
 
     /// Has the background thread try the writes that have no answer yet.
@@ -53,16 +60,16 @@ impl<S: Store> FirstTry<S> {
         if writes.is_empty() {
             return;
         }
-        if self.has_begun.load(Relaxed) {
-            writes.iter_mut().for_each(|write| write.was_taken_over = true);
+        for write in &mut writes {
+            write.was_taken_over = self.has_begun.load(Relaxed);
         }
         self.moved.notify_one();
-        Self::in_background(writes, self.timeout, self.created.elapsed());
+        Self::in_background(&self.shared, writes, self.created.elapsed());
     }
 
-    /// Makes the try on the background thread. `spent` of the `timeout` has passed already.
-    pub(super) fn in_background(writes: Vec<FinalWrite<S>>, timeout: Duration, spent: Duration) {
-        let this = Self::new(writes, timeout);
+    /// Makes the try on the background thread. `spent` of the guard's timeout has passed already.
+    pub(super) fn in_background(shared: &Arc<Shared<S>>, writes: Vec<FinalWrite<S>>, spent: Duration) {
+        let (this, timeout) = (Self::new(shared, writes), shared.timeout);
         BACKGROUND.spawn(async move {
             _ = tokio::time::timeout(timeout.saturating_sub(spent), this.send()).await;
             this.take_unanswered().for_each(|write| write.follow_up(Err(timed_out(timeout))));
@@ -70,25 +77,64 @@ impl<S: Store> FirstTry<S> {
     }
 
     async fn send(&self) {
-        let send_one = async |(index, step): (usize, Option<WriteStep<S>>)| {
-            let step = step?;
-            // A store that panics must not take the other writes with it. Our own stores panic on a runtime without timers.
-            let answer = AssertUnwindSafe(step.send()).catch_unwind().await;
-            let write = self.writes.lock().get_mut(index)?.take()?;
-            write.follow_up(answer.unwrap_or_else(|_| Err("the store panicked".into())));
-            Some(())
-        };
         self.has_begun.store(true, Relaxed);
-        let all =
-            join_all(self.writes.lock().iter().map(|write| Some(write.as_ref()?.step())).enumerate().map(&send_one));
-        // Tokio would otherwise break off after every 128 answers.
-        #[allow(deprecated, reason = "its new path needs Tokio 1.44")]
-        tokio::task::unconstrained(all).await;
+        let only = match &self.writes.lock()[..] {
+            [Some(write)] => Some(write.step()),
+            _ => None,
+        };
+        if let Some(step) = only {
+            self.send_one(0, &step).await;
+        } else if !self.send_together().await {
+            let steps = self.steps();
+            let all = join_all(steps.iter().enumerate().map(|(index, step)| self.send_one(index, step)));
+            // Tokio would otherwise break off after every 128 answers.
+            #[allow(deprecated, reason = "its new path needs Tokio 1.44")]
+            tokio::task::unconstrained(all).await;
+        }
+    }
+
+    async fn send_one(&self, index: usize, step: &WriteStep) {
+        let answer = unless_it_panics(pin!(step.send(&self.shared.store))).await.and_then(|answer| answer);
+        let write = self.writes.lock().get_mut(index).and_then(Option::take);
+        if let Some(write) = write {
+            write.follow_up(answer);
+        }
+    }
+
+    /// Returns false, and sends nothing, unless all are records and the store takes them together.
+    async fn send_together(&self) -> bool {
+        let completion = |step| if let WriteStep::Complete(completion) = step { Some(completion) } else { None };
+        let Some(completions) = self.steps().into_iter().map(completion).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        let answers = match unless_it_panics(self.shared.store.complete_all(&completions)).await {
+            Ok(None) => return false,
+            Ok(Some(answers)) if answers.len() == completions.len() => answers,
+            // Each is then retried alone.
+            _ => Vec::new(),
+        };
+        let mut answers = answers.into_iter();
+        for write in self.take_unanswered() {
+            let answer =
+                answers.next().unwrap_or_else(|| Err("the store panicked, or did not answer for each record".into()));
+            write.follow_up(answer.map(Written::of_record));
+        }
+        true
+    }
+
+    /// One for each write, or none if they have moved to the background.
+    fn steps(&self) -> Vec<WriteStep> {
+        self.writes.lock().iter().flatten().map(FinalWrite::step).collect()
     }
 
     fn take_unanswered(&self) -> impl Iterator<Item = FinalWrite<S>> {
         mem::take(&mut *self.writes.lock()).into_iter().flatten()
     }
+}
+
+/// A store that panics must not take writes with it. Our own stores panic on a runtime without timers.
+async fn unless_it_panics<T>(step: impl Future<Output = T>) -> Result<T, StoreError> {
+    AssertUnwindSafe(step).catch_unwind().await.map_err(|_| "the store panicked".into())
 }
 
 /// A try that is left to a caller's runtime. If it is dropped, the background thread takes over at once.

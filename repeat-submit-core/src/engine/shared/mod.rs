@@ -94,7 +94,7 @@ impl<S: Store> Remote for Shared<S> {
     }
 
     fn attempt<'a>(self: Arc<Self>, request: &'a Request, waiter: &'a mut Waiter) -> BoxFuture<'a, Attempt> {
-        Box::pin(async move { self.claim(request, waiter).await })
+        Box::pin(self.claim(request, waiter))
     }
 
     fn settle(self: Arc<Self>, request: Request, lease: LeaseId, record: Option<Record>) -> Settling {

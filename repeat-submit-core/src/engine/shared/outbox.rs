@@ -49,7 +49,7 @@ impl<S: Store> Shared<S> {
                 return None;
             }
             let runtime = Handle::try_current().ok()?;
-            let first_try = FirstTry::new(outbox.gathered.drain(..), self.timeout);
+            let first_try = FirstTry::new(self, outbox.gathered.drain(..));
             outbox.watched.push(Arc::clone(&first_try));
             Some((runtime, CallersTry(first_try)))
         });
@@ -62,10 +62,10 @@ impl<S: Store> Shared<S> {
     pub(super) fn send_awaited(self: &Arc<Self>, mut write: FinalWrite<S>) -> Settling {
         let done = write.awaited();
         if !write.is_quick() {
-            FirstTry::in_background(vec![write], self.timeout, Duration::ZERO);
+            FirstTry::in_background(self, vec![write], Duration::ZERO);
             return Settling(Some(Box::pin(async { _ = done.await })));
         }
-        let first_try = FirstTry::new([write], self.timeout);
+        let first_try = FirstTry::new(self, [write]);
         self.with_outbox(|outbox| outbox.watched.push(Arc::clone(&first_try)));
         let first_try = CallersTry(first_try);
         Settling(Some(Box::pin(async {
@@ -99,7 +99,7 @@ impl<S: Store> Shared<S> {
                 mem::take(&mut outbox.gathered)
             };
             if !gathered.is_empty() {
-                FirstTry::in_background(gathered, self.timeout, Duration::ZERO);
+                FirstTry::in_background(&self, gathered, Duration::ZERO);
             }
             watched.retain(|first_try| {
                 if first_try.is_late() {

@@ -18,7 +18,7 @@ use crate::engine::{LeaseId, Policy, Request, Settling};
 use crate::observe;
 use crate::record::{Phase, Record};
 use crate::store::runtime::BACKGROUND;
-use crate::store::{NoRoom, Store, StoreError, Ticket, format};
+use crate::store::{Completion, NoRoom, Store, StoreError, Ticket, format};
 
 const FIRST_REPEAT: Duration = Duration::from_millis(100);
 
@@ -126,11 +126,9 @@ pub(super) struct FinalWrite<S: Store> {
 }
 
 /// One try at a [`FinalWrite`].
-pub(super) struct WriteStep<S: Store> {
-    shared: Arc<Shared<S>>,
-    ticket: Ticket,
-    /// The record and its time to live, or `None` to release the key.
-    record: Option<(Vec<u8>, Duration)>,
+pub(super) enum WriteStep {
+    Complete(Completion),
+    Release(Ticket),
 }
 
 /// What the store made of a [`WriteStep`].
@@ -142,16 +140,20 @@ pub(super) enum Written {
     Refused,
 }
 
-impl<S: Store> WriteStep<S> {
-    pub(super) async fn send(&self) -> Result<Written, StoreError> {
-        let (store, ticket) = (&self.shared.store, &self.ticket);
-        let Some((record, ttl)) = &self.record else { return store.release(ticket).await.map(|()| Written::Released) };
-        Ok(if store.complete(ticket, record, *ttl).await? { Written::Completed } else { Written::Refused })
+impl Written {
+    pub(super) fn of_record(is_stored: bool) -> Self {
+        if is_stored { Self::Completed } else { Self::Refused }
     }
+}
 
-    /// The guard's timeout is counted from `start`.
-    async fn send_timed(&self, start: Instant) -> Result<Written, StoreError> {
-        self.shared.timed(start, pin!(self.send())).await
+impl WriteStep {
+    pub(super) async fn send(&self, store: &impl Store) -> Result<Written, StoreError> {
+        match self {
+            Self::Complete(Completion { ticket, record, ttl }) => {
+                store.complete(ticket, record, *ttl).await.map(Written::of_record)
+            }
+            Self::Release(ticket) => store.release(ticket).await.map(|()| Written::Released),
+        }
     }
 }
 
@@ -200,15 +202,21 @@ impl<S: Store> FinalWrite<S> {
         self.ended.elapsed()
     }
 
-    pub(super) fn step(&self) -> WriteStep<S> {
+    pub(super) fn step(&self) -> WriteStep {
         let (terms, window_left) = (&self.lease.terms, self.request.window.saturating_sub(self.age()));
-        let record = match &self.purpose {
+        let ticket = terms.ticket.clone();
+        match &self.purpose {
             Purpose::Complete { record, .. } if !window_left.is_zero() => {
-                Some((format::finished(terms.owner, record), format::ttl(window_left)))
+                let record = format::finished(terms.owner, record).into();
+                WriteStep::Complete(Completion { ticket, record, ttl: format::ttl(window_left) })
             }
-            _ => None,
-        };
-        WriteStep { shared: Arc::clone(&self.shared), ticket: terms.ticket.clone(), record }
+            _ => WriteStep::Release(ticket),
+        }
+    }
+
+    /// The guard's timeout is counted from `start`.
+    async fn send(&self, start: Instant) -> Result<Written, StoreError> {
+        self.shared.timed(start, pin!(self.step().send(&self.shared.store))).await
     }
 
     /// Takes the answer to the first try, which is nearly always the end of it.
@@ -252,7 +260,7 @@ impl<S: Store> FinalWrite<S> {
     async fn try_again(&mut self) -> Result<(), StoreError> {
         self.was_taken_over = false;
         let start = Instant::now();
-        let answer = self.step().send_timed(start).await;
+        let answer = self.send(start).await;
         self.finish_try(start, answer).await
     }
 
@@ -274,7 +282,7 @@ impl<S: Store> FinalWrite<S> {
                 }
                 Err(cause) => return Err(cause),
             }
-            answer = self.step().send_timed(start).await;
+            answer = self.send(start).await;
         }
     }
 
@@ -288,10 +296,11 @@ impl<S: Store> FinalWrite<S> {
             return Ok(Written::Refused);
         }
         self.lease.lose("the store no longer held this call's claim when it ended, so a duplicate may have run");
-        let WriteStep { shared, ticket, record } = self.step();
         // A subject's key may be free because a later call has erased this one.
-        if let Some((record, ttl)) = record.filter(|_| !self.request.has_subject()) {
-            shared.store.claim(&Ticket::new(ticket.key, record, ticket.timeout), ttl).await?;
+        if let WriteStep::Complete(Completion { ticket, record, ttl }) = self.step()
+            && !self.request.has_subject()
+        {
+            self.shared.store.claim(&Ticket::new(ticket.key, record, ticket.timeout), ttl).await?;
         }
         Ok(Written::Refused)
     }

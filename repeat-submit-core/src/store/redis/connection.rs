@@ -12,10 +12,13 @@ use super::RedisOptions;
 use super::info::Info;
 use super::script::{self, Action, By, Step, StepResult};
 use super::server::{self, Server};
-use crate::store::{StoreError, Ticket};
+use crate::store::StoreError;
 
 /// Replicas come and go, so a batch also asks for their number if the last answer is older than this.
 const REPLICA_CHECK: Duration = Duration::from_millis(10);
+
+/// The server does nothing else while a script runs, and Lua's stack is small.
+const STEPS_PER_CALL: usize = 128;
 
 pub(super) struct Connection {
     inner: MultiplexedConnection,
@@ -83,33 +86,16 @@ impl Connection {
         self.retired.store(true, Relaxed);
     }
 
-    /// Whether a claim needs no replica's confirmation. Only a batch counts the replicas, so when that is due, a claim goes
-    /// by batch. That also retires the connection if the server has gone silent.
-    pub(super) fn takes_plain_claims(&self) -> bool {
-        !self.may_block() && !self.is_due_for_check()
-    }
-
-    /// Claims with a plain `SET`. If that does not take the key, whatever the reason, only the script can tell why.
-    pub(super) async fn claim(&self, ticket: &Ticket, ttl: Duration) -> Result<bool, StoreError> {
-        let mut set = Cmd::with_capacity(6, 128 + ticket.owner.len());
-        set.arg("SET")
-            .arg(&script::key(&ticket.key)[..])
-            .arg(&*ticket.owner)
-            .arg("NX")
-            .arg("PX")
-            .arg(script::millis(ttl));
-        Ok(self.inner.clone().req_packed_command(&set).await.inspect_err(|_| self.retire())? == Value::Okay)
-    }
-
     /// Takes one round trip, unless the server has forgotten the script, gained its first replica, has one that is slow, or
     /// turned out to be sharded.
     pub(super) async fn exchange(&self, steps: &[Step], timeout: Duration) -> Result<Vec<StepResult>, StoreError> {
         let must_survive = steps.iter().any(Step::must_survive);
         let waits = must_survive && self.may_block();
-        let checks = self.is_due_for_check();
+        let checks = self.checked.lock().elapsed() > REPLICA_CHECK;
+        let scripted: Vec<_> = steps.iter().filter(|step| !matches!(step.action, Action::PlainClaim(_))).collect();
 
         let send = async |steps_per_call, by| {
-            let mut pipeline = calls(steps, steps_per_call, by);
+            let mut pipeline = commands(steps, &scripted, steps_per_call, by);
             if waits {
                 pipeline.add_command(self.wait(timeout));
             }
@@ -118,7 +104,7 @@ impl Connection {
             }
             self.inner.clone().req_packed_commands(&pipeline, 0, pipeline.len()).await
         };
-        let mut steps_per_call = if self.is_sharded.load(Relaxed) { 1 } else { usize::MAX };
+        let mut steps_per_call = if self.is_sharded.load(Relaxed) { 1 } else { STEPS_PER_CALL };
         let mut by = By::Hash;
         let replies = loop {
             let replies = send(steps_per_call, by).await?;
@@ -134,12 +120,15 @@ impl Connection {
 
         let mut replies = replies.into_iter();
         let mut next = || replies.next().ok_or("Redis left a command unanswered");
-        let mut results = vec![StepResult::Applied; steps.len()];
-        for (call, results) in steps.chunks(steps_per_call).zip(results.chunks_mut(steps_per_call)) {
+        let mut results = vec![StepResult::Applied; scripted.len()];
+        for (call, results) in scripted.chunks(steps_per_call).zip(results.chunks_mut(steps_per_call)) {
             if call[0].asking {
                 next()?;
             }
             script::read(next()?, results)?;
+        }
+        for (index, _) in steps.iter().enumerate().filter(|(_, step)| matches!(step.action, Action::PlainClaim(_))) {
+            results.insert(index, if next()? == Value::Okay { StepResult::Applied } else { StepResult::Refused });
         }
         let mut copies = waits.then(&mut next).transpose()?;
         if checks {
@@ -175,10 +164,6 @@ impl Connection {
         Ok(copies > 0 && !self.is_retired())
     }
 
-    fn is_due_for_check(&self) -> bool {
-        self.checked.lock().elapsed() > REPLICA_CHECK
-    }
-
     fn update_replicas(&self, info: Value) -> Result<(), StoreError> {
         let info = Info::read(info)?;
         info.check_primary()?;
@@ -197,13 +182,19 @@ impl Connection {
     }
 }
 
-fn calls(steps: &[Step], steps_per_call: usize, by: By) -> Pipeline {
-    let mut pipeline = Pipeline::new();
-    for call in steps.chunks(steps_per_call) {
+/// The calls of the script for the `scripted` ones among the `steps`, and then the plain claims.
+fn commands(steps: &[Step], scripted: &[&Step], steps_per_call: usize, by: By) -> Pipeline {
+    let mut pipeline = Pipeline::with_capacity(steps.len() - scripted.len() + 3);
+    for call in scripted.chunks(steps_per_call) {
         if call[0].asking {
             pipeline.cmd("ASKING");
         }
         pipeline.add_command(script::call(call, by));
+    }
+    for step in steps {
+        if let Action::PlainClaim(ttl) = step.action {
+            pipeline.add_command(script::plain_claim(&step.ticket, ttl));
+        }
     }
     pipeline
 }

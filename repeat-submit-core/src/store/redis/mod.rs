@@ -1,7 +1,7 @@
 //! Redis and Valkey.
 //!
 //! A step goes to its [`Primary`], by way of the [`Cluster`] if there is one. There it joins a batch, which a
-//! [`connection`] sends as one call of the [`script`].
+//! [`connection`] sends in one round trip: as a call of the [`script`], and as plain `SET`s.
 
 mod cluster;
 mod connection;
@@ -21,10 +21,10 @@ use redis::{AsyncConnectionConfig, Client, StreamingCredentialsProvider};
 use self::cluster::Cluster;
 use self::info::Info;
 use self::primary::{Location, Primary};
-use self::script::{Action, StepResult};
+use self::script::{Action, Step, StepResult};
 use self::sentinel::Sentinels;
 use self::server::{Server, with_connect_timeout};
-use super::{ConnectError, Held, NoRoom, Store, StoreError, Ticket};
+use super::{Completion, ConnectError, Held, NoRoom, Store, StoreError, Ticket};
 
 /// Keeps keys in Redis or Valkey: one server, a primary found through Sentinel, or a Cluster.
 ///
@@ -186,17 +186,20 @@ impl RedisStore {
     }
 
     async fn run(&self, ticket: &Ticket, action: Action) -> Result<StepResult, StoreError> {
-        let result = match &self.0 {
+        checked(match &self.0 {
             Topology::Single(primary) => primary.run(ticket, &action, false).await?,
             Topology::Cluster(cluster) => Box::pin(cluster.run(ticket, &action)).await?,
-        };
-        match result {
-            // Sought in the text, because Redis 6 gives it no code of its own inside a script.
-            StepResult::Failed(cause) if cause.contains("OOM ") => Err(NoRoom::new(cause).into()),
-            StepResult::Failed(cause) => Err(cause.into()),
-            StepResult::Redirected { .. } => Err("this Redis server has joined a Cluster: connect again".into()),
-            result => Ok(result),
-        }
+        })
+    }
+}
+
+fn checked(result: StepResult) -> Result<StepResult, StoreError> {
+    match result {
+        // Sought in the text, because Redis 6 gives it no code of its own inside a script.
+        StepResult::Failed(cause) if cause.contains("OOM ") => Err(NoRoom::new(cause).into()),
+        StepResult::Failed(cause) => Err(cause.into()),
+        StepResult::Redirected { .. } => Err("this Redis server has joined a Cluster: connect again".into()),
+        result => Ok(result),
     }
 }
 
@@ -215,6 +218,16 @@ impl Store for RedisStore {
 
     async fn complete(&self, ticket: &Ticket, record: &[u8], ttl: Duration) -> Result<bool, StoreError> {
         Ok(matches!(self.run(ticket, Action::Complete(ttl, record.into())).await?, StepResult::Applied))
+    }
+
+    async fn complete_all(&self, completions: &[Completion]) -> Option<Vec<Result<bool, StoreError>>> {
+        // In a Cluster, one silent node would hold up the others' answers.
+        let Topology::Single(primary) = &self.0 else { return None };
+        let step =
+            |Completion { ticket, record, ttl }: &_| Step::new(ticket, Action::Complete(*ttl, Arc::clone(record)));
+        let results = primary.run_all(completions.iter().map(step).collect()).await;
+        let results = results.unwrap_or_else(|cause| vec![StepResult::Failed(cause.to_string()); completions.len()]);
+        Some(results.into_iter().map(|result| Ok(matches!(checked(result)?, StepResult::Applied))).collect())
     }
 
     async fn release(&self, ticket: &Ticket) -> Result<(), StoreError> {

@@ -1,6 +1,5 @@
 //! A primary, and the connections that carry batches of steps to it.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -24,10 +23,6 @@ use crate::store::{StoreError, Ticket};
 
 /// Small enough that the server works on one batch while we prepare the next.
 const STEPS_PER_BATCH: usize = 32;
-
-/// With this many claims under way, each is quickest as a plain `SET`: a batch would be too small to pay for its task and
-/// its script. A duplicate then needs a second round trip, so a claim that is alone stays with the script.
-const FEW_CLAIMS: RangeInclusive<usize> = 2..=12;
 
 /// How many batches of one runtime can wait for a replica at once. Without a replica, one connection serves all.
 const CONNECTIONS_PER_POOL: usize = 8;
@@ -56,6 +51,8 @@ pub(super) struct Primary {
     reported_alone: AtomicBool,
     /// Counts the claims that are under way: each holds a clone.
     claims: Arc<()>,
+    /// Whether the script's latest claim found its key held. Duplicates come in crowds, and a plain `SET` only delays them.
+    met_duplicate: AtomicBool,
 }
 
 /// A connection works only while the runtime that opened it does, so each runtime has its own.
@@ -83,6 +80,7 @@ impl Primary {
             failed_to_open: None.into(),
             reported_alone: false.into(),
             claims: Arc::default(),
+            met_duplicate: false.into(),
         })
     }
 
@@ -100,23 +98,40 @@ impl Primary {
         action: &Action,
         asking: bool,
     ) -> Result<StepResult, StoreError> {
-        let _under_way = matches!(action, Action::Claim(_)).then(|| Arc::clone(&self.claims));
-        if let Action::Claim(ttl) = action
-            && FEW_CLAIMS.contains(&(Arc::strong_count(&self.claims) - 1))
-            && let Some(connection) = self.connection_for_plain_claims()
-            && connection.claim(ticket, *ttl).await?
-        {
-            return Ok(StepResult::Applied);
+        let Action::Claim(ttl) = action else { return self.run_in_batch(ticket, action.clone(), asking).await };
+        let _under_way = Arc::clone(&self.claims);
+        // A plain claim costs a duplicate a second round trip, which is a good trade only while we are busy.
+        let is_busy = Arc::strong_count(&self.claims) > 2;
+        if is_busy && !asking && !self.met_duplicate.load(Relaxed) {
+            let result = self.run_in_batch(ticket, Action::PlainClaim(*ttl), false).await?;
+            if !matches!(result, StepResult::Refused) {
+                return Ok(result);
+            }
         }
-        self.run_in_batch(Step { asking, ..Step::new(ticket, action.clone()) }).await
+        let result = self.run_in_batch(ticket, action.clone(), asking).await?;
+        self.met_duplicate.store(matches!(result, StepResult::Held(_)), Relaxed);
+        Ok(result)
     }
 
-    fn connection_for_plain_claims(&self) -> Option<Arc<Connection>> {
-        let connection = self.pool(false).entries[0].try_lock().ok()?.clone()?;
-        (connection.takes_plain_claims() && self.is_current(&connection)).then_some(connection)
+    /// Sends `steps` as a batch of their own.
+    pub(super) async fn run_all(self: &Arc<Self>, steps: Vec<Step>) -> Result<Vec<StepResult>, StoreError> {
+        let (this, Some(timeout)) = (Arc::clone(self), timeout_of(&steps)) else { return Ok(Vec::new()) };
+        // Like any batch, it outlives its caller, so that a silent connection is retired.
+        tokio::spawn(async move {
+            let pool = this.pool(false);
+            let (connection, _exclusive) = this.prepare(&pool, timeout).await?;
+            this.exchange(&pool, &connection, &steps, timeout).await
+        })
+        .await?
     }
 
-    fn run_in_batch(self: &Arc<Self>, step: Step) -> impl Future<Output = Result<StepResult, StoreError>> {
+    fn run_in_batch(
+        self: &Arc<Self>,
+        ticket: &Ticket,
+        action: Action,
+        asking: bool,
+    ) -> impl Future<Output = Result<StepResult, StoreError>> {
+        let step = Step { asking, ..Step::new(ticket, action) };
         let (is_renewal, timeout, bytes) = (matches!(step.action, Action::Renew(_)), step.ticket.timeout, step.bytes());
         let batcher = if is_renewal { &self.renewals } else { &self.calls };
         batcher.run(step, bytes, move |batch| Arc::clone(self).send(batch, is_renewal, timeout))
@@ -126,12 +141,21 @@ impl Primary {
         let pool = self.pool(for_renewals);
         let ready = self.prepare(&pool, timeout).await;
         let (steps, replies) = batch.close().await;
-        let Some(timeout) = steps.iter().map(|step| step.ticket.timeout).max() else { return };
-        let (connection, _exclusive) = match ready {
-            Ok(ready) => ready,
-            Err(cause) => return replies.send(Err(cause)),
-        };
-        let results = within(Instant::now(), timeout, connection.exchange(&steps, timeout)).await;
+        let Some(timeout) = timeout_of(&steps) else { return };
+        replies.send(match ready {
+            Ok((connection, _exclusive)) => self.exchange(&pool, &connection, &steps, timeout).await,
+            Err(cause) => Err(cause),
+        });
+    }
+
+    async fn exchange(
+        &self,
+        pool: &Pool,
+        connection: &Connection,
+        steps: &[Step],
+        timeout: Duration,
+    ) -> Result<Vec<StepResult>, StoreError> {
+        let results = within(Instant::now(), timeout, connection.exchange(steps, timeout)).await;
         if results.is_err() || connection.is_retired() {
             connection.retire();
             pool.close_idle();
@@ -139,7 +163,7 @@ impl Primary {
             // Only now: before the exchange, an idle connection still counts replicas that have left.
             self.reported_alone.store(false, Relaxed);
         }
-        replies.send(results);
+        results
     }
 
     /// Finds a connection for a batch, and keeps its entry locked if the next batch could get stuck behind this one.
@@ -213,6 +237,10 @@ impl Primary {
         }
         Ok(connection)
     }
+}
+
+fn timeout_of(steps: &[Step]) -> Option<Duration> {
+    steps.iter().map(|step| step.ticket.timeout).max()
 }
 
 impl Pool {

@@ -25,6 +25,9 @@ pub(super) struct Step {
 #[derive(Clone)]
 pub(super) enum Action {
     Claim(Duration),
+    /// A claim as a plain `SET`, which takes the server two thirds of the time. If that does not take the key, it is
+    /// `Refused`, and only the script can tell why.
+    PlainClaim(Duration),
     Renew(Duration),
     Complete(Duration, Arc<[u8]>),
     Release,
@@ -65,12 +68,12 @@ impl Step {
 
     /// Whether a duplicate could run if a failover lost this step. A lost renewal is made good by the next one.
     pub(super) fn must_survive(&self) -> bool {
-        matches!(self.action, Action::Claim(_) | Action::Complete(..))
+        matches!(self.action, Action::Claim(_) | Action::PlainClaim(_) | Action::Complete(..))
     }
 
     fn letter(&self) -> u8 {
         match self.action {
-            Action::Claim(_) => b'c',
+            Action::Claim(_) | Action::PlainClaim(_) => b'c',
             Action::Renew(_) => b'n',
             Action::Complete(..) => b'f',
             Action::Release => b'r',
@@ -87,7 +90,7 @@ pub(super) enum By {
     Source,
 }
 
-pub(super) fn call(steps: &[Step], by: By) -> Cmd {
+pub(super) fn call(steps: &[&Step], by: By) -> Cmd {
     let bytes = steps.iter().map(|step| 100 + step.bytes()).sum::<usize>();
     let mut call = Cmd::with_capacity(4 + 4 * steps.len(), 64 + bytes);
     match by {
@@ -98,16 +101,22 @@ pub(super) fn call(steps: &[Step], by: By) -> Cmd {
     for step in steps {
         call.arg(&key(&step.ticket.key)[..]);
     }
-    call.arg(&steps.iter().map(Step::letter).collect::<Vec<_>>()[..]);
+    call.arg(&steps.iter().map(|step| step.letter()).collect::<Vec<_>>()[..]);
     for step in steps {
         call.arg(&*step.ticket.owner);
         match &step.action {
-            Action::Claim(ttl) | Action::Renew(ttl) => _ = call.arg(millis(*ttl)),
+            Action::Claim(ttl) | Action::PlainClaim(ttl) | Action::Renew(ttl) => _ = call.arg(millis(*ttl)),
             Action::Complete(ttl, record) => _ = call.arg(millis(*ttl)).arg(&**record),
             Action::Release | Action::Peek => {}
         }
     }
     call
+}
+
+pub(super) fn plain_claim(ticket: &Ticket, ttl: Duration) -> Cmd {
+    let mut set = Cmd::with_capacity(6, 128 + ticket.owner.len());
+    set.arg("SET").arg(&key(&ticket.key)[..]).arg(&*ticket.owner).arg("NX").arg("PX").arg(millis(ttl));
+    set
 }
 
 /// Never 0, which is an error to `SET` and for ever to `WAIT`.
@@ -134,7 +143,7 @@ pub(super) async fn load(connection: &mut MultiplexedConnection) -> Result<(), S
     // This changes nothing, since no call has that owner token.
     let release = Step::new(&Ticket::new([0; 32], *b"nobody", Duration::ZERO), Action::Release);
     let mut results = [StepResult::Applied];
-    read(connection.send_packed_command(&call(&[release], By::Source)).await?, &mut results)?;
+    read(connection.send_packed_command(&call(&[&release], By::Source)).await?, &mut results)?;
     match results {
         [StepResult::Failed(cause)] => Err(cause.into()),
         _ => Ok(()),

@@ -50,7 +50,7 @@ pub(super) enum StepResult {
 }
 
 pub(super) fn key(digest: &[u8; 32]) -> [u8; PREFIX.len() + 64] {
-    let mut key = [0; _];
+    let mut key = [0; PREFIX.len() + 64];
     let (prefix, digits) = key.split_at_mut(PREFIX.len());
     prefix.copy_from_slice(PREFIX);
     hex::encode_to_slice(digest, digits).expect("there are two digits for each byte");

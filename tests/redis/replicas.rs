@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use repeat_submit::store::Ticket;
 use repeat_submit::{Guard, Reason, Store};
 use testbed::{PATIENCE, Redis};
 
@@ -48,6 +49,23 @@ async fn a_record_is_confirmed_too_and_a_duplicate_needs_no_confirmation() {
     ticket.timeout = BRIEF * 4;
     assert!(store.complete(&ticket, b"done", HOUR).await.is_err());
     assert_eq!(store.claim(&ticket, HOUR).await.unwrap().unwrap().value, b"done");
+}
+
+/// Each `WAIT` takes half of the timeout then, so a duplicate that needed two would be `Unavailable`, or fail open.
+#[tokio::test]
+async fn beside_a_slow_replica_a_duplicate_in_a_crowd_waits_only_once() {
+    let redis = Redis::start();
+    let [slow, _quick] = [redis.replica(), redis.replica()];
+    let store = store(&redis.url()).await;
+    let (running, new) = (ticket(PATIENCE), ticket(BRIEF * 8));
+    store.claim(&running, HOUR).await.unwrap();
+
+    slow.freeze();
+    redis.command(&["CONFIG", "RESETSTAT"]);
+    let duplicate = Ticket::new(running.key, *b"rival", new.timeout);
+    let (new, duplicate) = tokio::join!(store.claim(&new, HOUR), store.claim(&duplicate, HOUR));
+    assert!(new.unwrap().is_none() && duplicate.unwrap().is_some());
+    assert_eq!(calls_of(&redis, "wait"), 1);
 }
 
 #[tokio::test]

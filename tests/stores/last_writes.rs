@@ -218,9 +218,9 @@ impl Store for BadAtCrowds {
         self.0.complete(ticket, record, ttl).await
     }
 
-    async fn complete_all(&self, _: &[Completion]) -> Option<Vec<Result<bool, StoreError>>> {
+    fn complete_all(&self, _: &[Completion]) -> impl Future<Output = Option<Vec<Result<bool, StoreError>>>> {
         assert!(self.1.fetch_add(1, Relaxed) % 2 == 1, "a planted fault");
-        Some(vec![Ok(true)])
+        std::future::ready(Some(vec![Ok(true)]))
     }
 
     async fn release(&self, ticket: &Ticket) -> Result<(), StoreError> {

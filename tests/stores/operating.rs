@@ -242,16 +242,14 @@ fn a_duplicate_is_refused_even_if_its_window_ends_while_the_store_is_slow() {
 }
 
 #[test]
-fn a_prompt_duplicate_of_a_call_that_failed_open_does_not_ask_the_store() {
+fn a_duplicate_of_a_call_that_failed_open_does_not_ask_the_store() {
     on_stores(&[Kind::Reference], async |site| {
         let a = site.node_with(repeat_submit::Builder::fail_open).await;
         a.link.fail_all(Fault::Refuse);
         let call = || the_order().guard(&a.guard).interval_ms(LONG).claim();
-        let (permit, ended) = (call().await.unwrap(), std::time::Instant::now());
-        permit.succeed().await;
+        call().await.unwrap().succeed().await;
         assert!(call().await.unwrap_err().is_completed());
-        // On a busy machine, the duplicate may not be prompt.
-        assert!(a.link.sent(Step::Peek) == 0 || ended.elapsed() > SECOND / 2);
+        assert_eq!(a.link.sent(Step::Peek), 0);
     });
 }
 

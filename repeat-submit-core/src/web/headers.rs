@@ -30,6 +30,7 @@ impl HeaderSource for http::HeaderMap {
     }
 
     fn raw_values_of(&self, name: &HeaderName) -> Values<'_> {
+        // Pushing is cheaper than `collect` for one value.
         let mut values = Values::new();
         self.get_all(name).iter().for_each(|value| values.push(value.as_bytes()));
         values

@@ -58,6 +58,14 @@ async fn mariadb_that_offers_tls() {
     never_falls_back_to_plain_text::<MySql>(&server.url(), "required", "disabled").await;
 }
 
+#[tokio::test]
+async fn a_server_that_is_down_is_named_as_the_cause() {
+    let url = format!("postgres://postgres@127.0.0.1:{}", testbed::free_port());
+    let pool = sqlx::pool::PoolOptions::<Postgres>::new().acquire_timeout(std::time::Duration::from_millis(500));
+    let error = SqlStore::new(pool.connect_lazy(&url).unwrap()).await.unwrap_err().to_string();
+    assert!(error.contains("Connection refused"), "{error}");
+}
+
 /// MySQL blocks a host after 100 of these in a row.
 #[tokio::test]
 async fn trying_again_interrupts_no_further_handshake() {

@@ -107,7 +107,7 @@ impl<S: Store> FirstTry<S> {
         let Some(completions) = self.steps().into_iter().map(completion).collect::<Option<Vec<_>>>() else {
             return false;
         };
-        let answers = match unless_it_panics(self.shared.store.complete_all(&completions)).await {
+        let answers = match unless_it_panics(async { self.shared.store.complete_all(&completions).await }).await {
             Ok(None) => return false,
             Ok(Some(answers)) if answers.len() == completions.len() => answers,
             // Each is then retried alone.

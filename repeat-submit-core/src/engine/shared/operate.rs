@@ -73,6 +73,7 @@ impl<S: Store> Shared<S> {
         if holder.as_ref().is_some_and(|holder| !holder.record.phase.is_finished()) {
             return Ok(false);
         }
+        // The id and the time left of each record to erase: the holder's, and the copy's if that is another.
         let mut erased = Vec::from_iter(holder.as_ref().map(|holder| (holder.id, holder.record.remaining)));
         erased.extend(copy.map(|(copy, id)| (id, copy.remaining)));
         erased.dedup_by_key(|(id, _)| *id);

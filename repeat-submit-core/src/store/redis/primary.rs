@@ -100,9 +100,10 @@ impl Primary {
     ) -> Result<StepResult, StoreError> {
         let Action::Claim(ttl) = action else { return self.run_in_batch(ticket, action.clone(), asking).await };
         let _under_way = Arc::clone(&self.claims);
-        // A plain claim costs a duplicate a second round trip, which is a good trade only while we are busy.
+        // A plain claim costs a duplicate a second round trip, which is a good trade only while another claim is under way.
+        // And never if each round trip may wait half the timeout for a replica: the duplicate would then get no answer.
         let is_busy = Arc::strong_count(&self.claims) > 2;
-        if is_busy && !asking && !self.met_duplicate.load(Relaxed) {
+        if is_busy && !self.waits_for_replica() && !asking && !self.met_duplicate.load(Relaxed) {
             let result = self.run_in_batch(ticket, Action::PlainClaim(*ttl), false).await?;
             if !matches!(result, StepResult::Refused) {
                 return Ok(result);
@@ -111,6 +112,10 @@ impl Primary {
         let result = self.run_in_batch(ticket, action.clone(), asking).await?;
         self.met_duplicate.store(matches!(result, StepResult::Held(_)), Relaxed);
         Ok(result)
+    }
+
+    fn waits_for_replica(&self) -> bool {
+        self.options.wait_for_replica && !self.reported_alone.load(Relaxed)
     }
 
     /// Sends `steps` as a batch of their own.
@@ -173,7 +178,7 @@ impl Primary {
         timeout: Duration,
     ) -> Result<(Arc<Connection>, Option<LockedEntry<'a>>), StoreError> {
         // Batches that wait for no replica share the first entry, even while it is slow to connect.
-        let may_block = self.options.wait_for_replica && !self.reported_alone.load(Relaxed) && !pool.for_renewals;
+        let may_block = self.waits_for_replica() && !pool.for_renewals;
         let lock = async { Ok(if may_block { pool.lock_entry().await } else { pool.entries[0].lock().await }) };
         let mut entry = within(Instant::now(), timeout, lock).await?;
         let connection = self.connection(&mut entry).await?;

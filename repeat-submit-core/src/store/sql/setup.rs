@@ -95,11 +95,13 @@ async fn create_table<DB: Dialect>(connection: &mut DB::Connection, preamble: &s
 
 /// Borrows a connection of the application's, for preparing the table where the application would find it.
 pub(super) async fn acquire<DB: Dialect>(pool: &Pool<DB>) -> Result<PoolConnection<DB>, StoreError> {
-    let options = pool.connect_options();
+    let (options, deadline) =
+        (pool.connect_options(), Instant::now() + TIMEOUT.min(pool.options().get_acquire_timeout()));
+    let is_refused = |error: &Error| matches!(error, Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused);
     retry_contention::<DB, _, _>(|| async {
         // Like the pool, this waits for a server that is still starting.
         while let Err(error) = tls::check::<DB>(&options).await {
-            if !matches!(&error, Error::Io(cause) if cause.kind() == ErrorKind::ConnectionRefused) {
+            if !is_refused(&error) || Instant::now() + PAUSE * 20 > deadline {
                 return Err(error);
             }
             sleep(PAUSE * 10).await;

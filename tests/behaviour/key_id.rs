@@ -50,7 +50,7 @@ async fn a_token_keeps_its_id_through_a_failure() {
         Err(Reason::Unavailable.into())
     }
     let (guard, mut seen) = (Guard::memory(), Vec::new());
-    let [first, second] = [(); 2].map(|()| guard.issue_token(&1, Duration::from_hours(1)).unwrap());
+    let [first, second] = [(); 2].map(|()| guard.issue_token(&1, Duration::from_secs(3600)).unwrap());
     for token in [&*first, &first, &second, "forged"] {
         guard.scope(submit(&mut seen, token)).await.unwrap_err();
     }
@@ -68,7 +68,7 @@ async fn a_token_keeps_its_id_when_its_function_moves() {
         Ok(id)
     }
     let guard = Guard::memory();
-    let token = guard.issue_token(&1, Duration::from_hours(1)).unwrap();
+    let token = guard.issue_token(&1, Duration::from_secs(3600)).unwrap();
     let named = || Call::named("any").guard(&guard).scope(&1).token(&token);
     let id = guard.scope(before(&token)).await.unwrap();
     assert!(guard.forget(named()).await.unwrap());

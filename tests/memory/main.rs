@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use repeat_submit::{Builder, Call, Claim, Guard, Reason, Rejection, TestClock};
 
 const SECOND: Duration = Duration::from_secs(1);
-const HOUR: Duration = Duration::from_hours(1);
+const HOUR: Duration = Duration::from_secs(3600);
 
 /// A guard and its clock. Memory answers at once, so nothing here needs a runtime.
 struct Rig {

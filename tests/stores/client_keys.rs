@@ -8,7 +8,7 @@ use repeat_submit::{TokenError, repeat_submit};
 use crate::harness::Verdict::{Ran, Refused};
 use crate::harness::*;
 
-const HOUR: Duration = Duration::from_hours(1);
+const HOUR: Duration = Duration::from_secs(3600);
 
 #[repeat_submit(name = "pay", scope = "ann", idempotency_key = key)]
 async fn pay(body: Body, key: Option<&str>, cents: u32) -> Answer {

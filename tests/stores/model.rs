@@ -18,9 +18,9 @@ const SEEDS: u64 = 6;
 const STEPS: usize = 250;
 const NODES: usize = 3;
 
-const HOUR: Duration = Duration::from_hours(1);
-const MODEL_LEASE: Duration = Duration::from_mins(105);
-const WINDOWS: [Duration; 3] = [Duration::ZERO, Duration::from_mins(30), Duration::from_mins(150)];
+const HOUR: Duration = Duration::from_secs(3600);
+const MODEL_LEASE: Duration = Duration::from_secs(105 * 60);
+const WINDOWS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(30 * 60), Duration::from_secs(150 * 60)];
 
 /// One call's arguments and options.
 #[derive(Clone, Copy, Debug)]

@@ -14,7 +14,7 @@ use crate::harness::*;
 
 /// Within this, every node agrees.
 const SECOND: Duration = Duration::from_secs(1);
-const DAY: Duration = Duration::from_hours(24);
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[repeat_submit(name = "refund", scope = 7, idempotency_key = "key", replay, wait_ms = 0)]
 async fn refund_of(body: Body, cents: u64) -> Answer {

@@ -107,7 +107,7 @@ fn tokens_and_idempotency_keys_never_fail_open() {
 
     on_shared_stores(async |site| {
         let a = site.node_with(Builder::fail_open).await;
-        let token = a.guard.issue_token(&(), Duration::from_hours(1)).unwrap();
+        let token = a.guard.issue_token(&(), Duration::from_secs(3600)).unwrap();
         a.link.fail_all(Fault::Refuse);
         assert_eq!(a.ask(|body| pay(body, "k")).await, Refused(Unavailable));
         assert_eq!(a.ask(|body| submit(body, token.clone())).await, Refused(Unavailable));

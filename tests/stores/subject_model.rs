@@ -15,9 +15,9 @@ use crate::harness::Verdict::{Ran, Refused, Replayed};
 use crate::harness::*;
 
 const SEEDS: u64 = 5;
-const HOUR: Duration = Duration::from_hours(1);
-const MODEL_LEASE: Duration = Duration::from_mins(45);
-const WINDOWS: [Duration; 3] = [Duration::ZERO, Duration::from_mins(30), Duration::from_mins(150)];
+const HOUR: Duration = Duration::from_secs(3600);
+const MODEL_LEASE: Duration = Duration::from_secs(45 * 60);
+const WINDOWS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(30 * 60), Duration::from_secs(150 * 60)];
 
 /// Who sets the subject, and to what.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use repeat_submit::store::Ticket;
 use repeat_submit::{Builder, TestClock};
 
 /// Longer than a lease and a day, so that the running call in the file is still running.
-pub const TTL: Duration = Duration::from_hours(25);
+pub const TTL: Duration = Duration::from_secs(25 * 3600);
 
 /// The settings that they were written with.
 pub fn settings(builder: Builder) -> Builder {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, const_mutex};
 use sqlx::mysql::{MySqlConnectOptions, MySqlSslMode};
 use tokio::io::AsyncReadExt as _;
 use tokio::net::TcpStream;
@@ -13,7 +13,7 @@ const CLIENT_SSL: u16 = 0x0800;
 
 /// What each host and port has said. To the server, our question is an interrupted handshake, and after 100 of those in a
 /// row it blocks the client's host. A store that keeps trying to connect must therefore ask only once.
-static ANSWERS: Mutex<BTreeMap<(String, u16), bool>> = Mutex::new(BTreeMap::new());
+static ANSWERS: Mutex<BTreeMap<(String, u16), bool>> = const_mutex(BTreeMap::new());
 
 pub(super) async fn would_be_used(options: &MySqlConnectOptions) -> io::Result<bool> {
     match options.get_ssl_mode() {
